@@ -1,0 +1,35 @@
+"""The package's exception and warning, and helpers for their messages."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+
+class InputError(ValueError):
+    """Input that cannot be analysed. The message names the cause, and is all that a user needs to see."""
+
+
+class AnalysisWarning(UserWarning):
+    """Something that the reader of a result should know."""
+
+
+def first_few(items: Iterable[object], most: int = 5) -> str:
+    """List the first items for a message, and count the rest."""
+    names = [str(item) for item in items]
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def count(number: int, noun: str, plural: str | None = None) -> str:
+    """``"1 voxel"``, ``"2,000 voxels"``."""
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+@contextmanager
+def blame(source: object) -> Iterator[None]:
+    """Name a file, or another source, in any `InputError` that does not name it yet."""
+    try:
+        yield
+    except InputError as error:
+        if str(source) in str(error):
+            raise
+        raise InputError(f"{source}: {error}") from None

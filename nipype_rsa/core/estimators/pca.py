@@ -1,0 +1,62 @@
+"""Regression on the leading principal components of the features."""
+
+import numpy as np
+from scipy.linalg import eigh
+
+from nipype_rsa.core.estimators.components import ComponentEstimator
+from nipype_rsa.core.estimators.spectral import SpectralPath
+from nipype_rsa.core.features import FeatureTable
+from nipype_rsa.core.model import FeatureModel
+from nipype_rsa.core.regions import Regions
+from nipype_rsa.core.training import Training
+
+
+class PCA(ComponentEstimator):
+    def __init__(self, model: FeatureModel, table: FeatureTable) -> None:
+        super().__init__(model, table)
+        # Leaving out a row turns the components, so that selector needs every direction.
+        self.max_rank = None if model.selector == "loo" else model.max_comps
+
+    def fit(self, training: Training, regions: Regions) -> "PCAPath":
+        return PCAPath(training, regions)
+
+    def explained(self, training: Training, regions: Regions, most: int) -> np.ndarray:
+        return np.broadcast_to(training.singular[:most] ** 2, (len(regions), most))
+
+    def loo_errors(self, training: Training, regions: Regions, most: int) -> np.ndarray:
+        n, u = training.n, training.coordinates(training.trials)
+        stretch = n / (n - 1)
+        weights = training.features.remember(
+            ("pca loo", training.trials.tobytes()), lambda: _loo_weights(u, training.singular, most)
+        )
+        regions, voxels = regions.compact()
+        responses, projection = training.responses()[voxels], training.projection[voxels]
+        errors = np.empty((n, len(regions), most))
+        for k in range(most):
+            # Without row i, and centred again, Z loses stretch·U(i)·y(i), and the target is stretch·y(i).
+            own = stretch * (1 + (weights[k] * u).sum(axis=1))
+            errors[:, :, k] = regions.sums((responses * own - projection @ weights[k].T) ** 2).T
+        return errors
+
+
+class PCAPath(SpectralPath):
+    def filters(self, values: np.ndarray) -> np.ndarray:
+        return (np.arange(len(self.training.singular)) < values[:, None]).astype(np.float64)
+
+    def split_products(self, products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        # Components are nested, so h(k)·h(l) is the h of the later one.
+        order = np.arange(len(products))
+        return products * (order[:, None] > order), products.diagonal()
+
+
+def _loo_weights(u: np.ndarray, singular: np.ndarray, most: int) -> np.ndarray:
+    """(most, n, rank) weights on Z that predict each row from the components of all the others."""
+    n, rank = u.shape
+    stretch = n / (n - 1)
+    weights = np.empty((most, n, rank))
+    for i, row in enumerate(u * singular):
+        scatter = np.diag(singular**2) - stretch * np.outer(row, row)
+        values, vectors = eigh(scatter, subset_by_index=(rank - most, rank - 1), check_finite=False)
+        parts = vectors * (stretch * (row @ vectors) / values)
+        weights[:, i] = parts.T[::-1].cumsum(axis=0) * singular
+    return weights

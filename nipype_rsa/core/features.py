@@ -1,0 +1,103 @@
+"""The feature side of a fit, prepared once per split and shared by all regions."""
+
+from collections.abc import Callable, Hashable
+from typing import TypeVar
+
+import numpy as np
+
+from nipype_rsa.core.basis import Basis, decompose
+from nipype_rsa.core.design import FeatureDesign
+from nipype_rsa.core.errors import InputError, count
+from nipype_rsa.core.memo import Memo
+from nipype_rsa.core.model import FeatureModel
+from nipype_rsa.core.scaling import standardize
+
+Value = TypeVar("Value")
+
+#: The most that remembered decompositions take, for the observed design and again for the draw in hand.
+MEMO_BYTES = 256 * 2**20
+_FLAT_SPECTRUM = 1.02
+
+
+class FeatureTable:
+    """A design's distinct feature rows, checked against a model."""
+
+    def __init__(self, design: FeatureDesign, model: FeatureModel) -> None:
+        self.design = design
+        self.standardize = model.feature_standardize or design.default_standardize
+        self.scale = self.standardize == "scale"
+        self.warnings: list[str] = []
+        by_stimulus = design.stimuli is not None and design.features_follow_stimuli
+        rows = design.units.codes if by_stimulus else np.arange(design.n_trials)
+        self.values = np.array(
+            (design.features[design.units.first_rows] if by_stimulus else design.features).T, order="C"
+        )
+        n_splits = len(design.folds) + (len(design.inner_splits) if model.selector == "blocked" else 0)
+        # A relabelling within blocks trains on the same rows in another order, and so finds its basis here.
+        self.bases = Memo(MEMO_BYTES, max_items=n_splits)
+        self.n_varying = self._check_constants(rows, model)
+        self.observed = Features(self, rows)
+        if model.method == "pca" and self.scale:
+            self._check_spectrum(rows)
+
+    def _check_constants(self, rows: np.ndarray, model: FeatureModel) -> int:
+        constant = standardize(self.values, rows)[1].sd == 0
+        if constant.all():
+            raise InputError("all features are constant, so they can predict nothing")
+        if self.scale and model.constant_features == "error":
+            self._refuse(constant, rows, "")
+            for fold in self.design.folds:
+                train = rows[fold.train]
+                self._refuse(standardize(self.values, train)[1].sd == 0, train, f" in fold {fold.name}'s training set")
+        elif constant.any():
+            self.warnings.append(f"Dropped {count(int(constant.sum()), 'constant feature')} of {len(constant):,}.")
+        return int((~constant).sum())
+
+    def _refuse(self, constant: np.ndarray, rows: np.ndarray, where: str) -> None:
+        if constant.any():
+            columns = np.flatnonzero(constant)
+            spread = self.values[np.ix_(columns, rows)].std(axis=1, ddof=1)
+            worst = columns[spread.argmin()]
+            name = self.design.feature_names[worst] if self.design.feature_names else f"column {worst}"
+            raise InputError(
+                f"{count(len(columns), 'feature is', 'features are')} constant{where}; the worst is {name} "
+                f"(sd {spread.min():.2g}). Use constant_features='drop', or feature_standardize='center'"
+            )
+
+    def _check_spectrum(self, rows: np.ndarray) -> None:
+        squares = decompose(self.values, rows, scale=True).singular ** 2
+        if len(squares) > 1 and squares[0] <= _FLAT_SPECTRUM * squares[-1]:
+            self.warnings.append(
+                "The z-scored features have a flat spectrum, so their principal components are arbitrary. "
+                "If they are already PCA scores, use feature_standardize='center'."
+            )
+
+
+class Features:
+    """One assignment of feature rows to trials: the observed one, or a draw of a permutation test."""
+
+    def __init__(self, table: FeatureTable, rows: np.ndarray) -> None:
+        self.table = table
+        self.rows = rows
+        self._memo = Memo(MEMO_BYTES)
+
+    def basis(self, train: np.ndarray) -> Basis:
+        """The decomposition of these trials' features."""
+        rows = self.rows[train]
+        rows.sort()
+        key = rows.tobytes()
+        table = self.table
+        return self.remember(key, lambda: table.bases.get(key, lambda: decompose(table.values, rows, table.scale)))
+
+    def standardized(self, train: np.ndarray) -> np.ndarray:
+        """Every trial's features, standardised on the training trials: (n_features, n_trials)."""
+
+        def make() -> np.ndarray:
+            scaling = standardize(self.table.values, self.rows[train])[1]
+            return (scaling if self.table.scale else scaling.unscaled()).apply(self.table.values, self.rows)
+
+        return self.remember(("standardized", train.tobytes()), make)
+
+    def remember(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        """Share something that depends on the features alone among all regions."""
+        return self._memo.get(key, make)

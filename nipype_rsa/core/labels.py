@@ -1,0 +1,49 @@
+"""Labels of trials (blocks, runs, stimuli, conditions) as integer codes."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from nipype_rsa.core.errors import InputError
+
+
+class Labels(NamedTuple):
+    """The sorted distinct labels, and each trial's position among them."""
+
+    names: np.ndarray
+    codes: np.ndarray
+
+    @property
+    def n_distinct(self) -> int:
+        return len(self.names)
+
+    @property
+    def values(self) -> np.ndarray:
+        return self.names[self.codes]
+
+    @property
+    def first_rows(self) -> np.ndarray:
+        """The first trial with each label."""
+        return np.unique(self.codes, return_index=True)[1]
+
+    def rows(self) -> list[np.ndarray]:
+        """The trials with each label."""
+        return np.split(np.argsort(self.codes, kind="stable"), np.cumsum(np.bincount(self.codes))[:-1])
+
+
+def as_labels(values: Any, n_trials: int, what: str) -> Labels:
+    """Code one label per trial, refusing a wrong length or a missing label."""
+    values = np.asarray(values)
+    if values.shape != (n_trials,):
+        raise InputError(f"{what} must have one label for each of {n_trials} trials; its shape is {values.shape}")
+    if (missing := np.flatnonzero(pd.isna(values))).size:
+        raise InputError(f"{what} has {missing.size} missing labels, the first in row {missing[0]}")
+    if values.dtype == object and not all(isinstance(value, int | float) for value in values):
+        values = values.astype(str)
+    return Labels(*np.unique(values, return_inverse=True))
+
+
+def group_means(values: np.ndarray, labels: Labels) -> np.ndarray:
+    """The mean row of each label: (n_trials, n_columns) to (n_labels, n_columns)."""
+    return np.stack([values[rows].mean(axis=0, dtype=np.float64) for rows in labels.rows()])

@@ -1,0 +1,21 @@
+"""Stated limits. Input past one is refused before anything large is allocated."""
+
+from nipype_rsa.core.errors import InputError
+
+LIMITS = {
+    "trials": 200_000,
+    "features": 10_000_000,
+    "values in the feature matrix": 2_000_000_000,
+    "rows of a similarity matrix": 20_000,
+    "within-fold pairs of trials": 500_000_000,
+    "conditions in an RDM": 30_000,
+    "distances in all regions' RDMs": 1_000_000_000,
+    "voxels in all regions together": 1_000_000_000,
+    "permutations": 1_000_000,
+}
+
+
+def check_limit(what: str, size: int, advice: str = "") -> None:
+    """Refuse a size past its limit."""
+    if size > LIMITS[what]:
+        raise InputError(f"too many {what}: {size:,}, where the limit is {LIMITS[what]:,}. {advice}".strip())

@@ -1,0 +1,99 @@
+"""What an analysis returns, and the warnings that its scores call for."""
+
+import warnings
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from nipype_rsa.core.chunks import TOO_FEW_VOXELS
+from nipype_rsa.core.errors import AnalysisWarning, count, first_few
+
+if TYPE_CHECKING:
+    from nipype_rsa.core.retained import Predictions, RDMVectors
+
+OK = "ok"
+
+
+@dataclass(eq=False, repr=False)
+class Result:
+    """The outcome of an analysis. Parts that it did not produce are None.
+
+    Attributes
+    ----------
+    scores : DataFrame
+        A row per region, indexed by its ID.
+    settings : dict
+        The resolved options.
+    folds : DataFrame
+        Feature RSA: a row per region and fold, with the tuning choice and the first three metrics.
+    predictions, rdm_vectors
+        Feature RSA: what ``return_predictions`` and ``return_rdm_vectors`` kept.
+    trials : DataFrame
+        Vector RSA: a row per region and trial, with a column per model.
+    null : dict
+        Permutation tests: the (n_regions, n_draws) draws of each tested column.
+    notes : list of str
+        Warnings about the design. `warnings` adds those about the scores.
+    """
+
+    scores: pd.DataFrame
+    settings: dict[str, Any]
+    notes: list[str] = field(default_factory=list)
+    folds: pd.DataFrame | None = None
+    predictions: "Predictions | None" = None
+    rdm_vectors: "RDMVectors | None" = None
+    trials: pd.DataFrame | None = None
+    null: dict[str, np.ndarray] | None = None
+
+    @property
+    def scheme(self) -> str | None:
+        """The permutation scheme that was used."""
+        return self.settings.get("permutation_scheme")
+
+    @property
+    def warnings(self) -> list[str]:
+        """Everything that a reader of the scores should know."""
+        return self.notes + _score_warnings(self.scores)
+
+    def warned(self) -> "Result":
+        """Raise each warning as an `AnalysisWarning` at the user's call."""
+        for message in self.warnings:
+            warnings.warn(message, AnalysisWarning, stacklevel=3)
+        return self
+
+    def __repr__(self) -> str:
+        table = self.scores.to_string(max_rows=12, max_cols=10, float_format="{:.3g}".format)
+        return "\n".join([f"<Result: {count(len(self.scores), 'region')}>", table, *self.warnings])
+
+
+def region_table(
+    ids: np.ndarray, sizes: np.ndarray, n_voxels: np.ndarray, columns: dict[str, np.ndarray], failed: np.ndarray
+) -> pd.DataFrame:
+    """The scores table: each region's usable and dropped voxels, its status, and then the columns."""
+    status = np.array([OK, "no defined score", TOO_FEW_VOXELS], dtype=object)[np.where(n_voxels < 3, 2, failed)]
+    table = {"n_voxels": n_voxels, "status": status, **columns, "n_dropped_voxels": sizes - n_voxels}
+    return pd.DataFrame(table, index=pd.Index(ids, name="region"), copy=False)
+
+
+def _score_warnings(scores: pd.DataFrame) -> list[str]:
+    messages = []
+    of_all = f"of {count(len(scores), 'region')}"
+    if (dropped := scores["n_dropped_voxels"].to_numpy()).any():
+        messages.append(
+            f"Dropped voxels that are constant or not finite from {np.count_nonzero(dropped):,} {of_all} "
+            f"(at most {dropped.max():,} from one)."
+        )
+    status = scores["status"].to_numpy()
+    for cause in sorted(set(status) - {OK}):
+        failed = scores.index[status == cause]
+        messages.append(f"No scores for {len(failed):,} {of_all} ({first_few(failed)}): {cause}.")
+    for end, word, meaning in (
+        ("max", "largest", "That is usual where the features predict nothing; elsewhere, give larger lambdas."),
+        ("min", "smallest", "Smaller lambdas may predict better; with gcv and many features, prefer blocked."),
+    ):
+        column = f"lambda_{end}_boundary_fraction"
+        if column in scores and (n_regions := np.count_nonzero(scores[column].to_numpy() > 0.5)):
+            messages.append(f"In {n_regions:,} {of_all}, most folds chose the {word} penalty of the grid. {meaning}")
+    return messages
