@@ -21,6 +21,14 @@ _HOMES = {
     "FeatureModel": "core.model",
     "Regions": "core.regions",
     "feature_rsa": "core.feature_rsa",
+    "permutation_test": "core.feature_rsa",
+    "RDMs": "core.rdm.rdms",
+    "compute_rdms": "core.rdm.rdms",
+    "model_rdm": "core.rdm.models",
+    "compare_rdms": "core.rdm.rsa",
+    "standard_rsa": "core.rdm.rsa",
+    "vector_rsa": "core.rdm.rsa",
+    "rdm_connectivity": "core.rdm.connectivity",
 }
 
 __all__ = ["__version__"]

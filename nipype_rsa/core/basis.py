@@ -34,11 +34,11 @@ def decompose(table: np.ndarray, train: np.ndarray, scale: bool) -> Basis:
     everyone = used.apply(table, np.arange(table.shape[1]))
     training = z_scores if scale else used.apply(table, train)
     wide = len(table) > len(train)
-    squares, vectors = descending_eigh(training.T @ training if wide else training @ training.T)
+    squares, vectors = _descending_eigh(training.T @ training if wide else training @ training.T)
     if squares[0] <= 0:
         return Basis(np.empty(0), np.empty((table.shape[1], 0)))
-    rank = np.count_nonzero(squares > _WELL_RESOLVED * squares[0])
-    if rank < min(np.count_nonzero(scaling.sd), len(train) - 1) and not (
+    rank = int(np.count_nonzero(squares > _WELL_RESOLVED * squares[0]))
+    if rank < min(int(np.count_nonzero(scaling.sd)), len(train) - 1) and not (
         scale and squares[rank] <= _NEGLIGIBLE * squares[0]
     ):
         singular, directions = _careful_svd(z_scores, training, scaling)
@@ -49,7 +49,7 @@ def decompose(table: np.ndarray, train: np.ndarray, scale: bool) -> Basis:
     return Basis(singular, everyone.T @ (vectors[:, :rank] / singular))
 
 
-def descending_eigh(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _descending_eigh(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Eigenvalues from the largest down, with eigenvectors as columns."""
     # LAPACK directly: on 16 features the checks of the usual wrappers cost as much as the work.
     values, vectors, failed = lapack.dsyevd(matrix)

@@ -1,9 +1,9 @@
 """Working through regions a chunk at a time, on threads, in bounded memory."""
 
 import os
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypeVar
@@ -16,7 +16,6 @@ from nipype_rsa.core.regions import Regions
 from nipype_rsa.core.scaling import varies
 
 Task = TypeVar("Task")
-Result = TypeVar("Result")
 
 #: With two voxels, every correlation is ±1.
 MIN_VOXELS = 3
@@ -64,11 +63,16 @@ class Chunk:
         return self.values.nbytes + self.regions.columns.nbytes
 
 
+def read_columns(patterns: Any, columns: np.ndarray) -> np.ndarray:
+    """A (len(columns), n_trials) copy in float64."""
+    read = patterns.read_columns(columns) if hasattr(patterns, "read_columns") else patterns.T[columns]
+    return np.ascontiguousarray(read, dtype=np.float64)
+
+
 def load_chunk(patterns: Any, regions: Regions, positions: np.ndarray, must_vary: Sequence[np.ndarray]) -> Chunk:
     """Read the regions at these positions, dropping voxels that are not finite or are constant in a set of trials."""
     regions, voxels = regions.take(positions).compact()
-    read = patterns.read_columns(voxels) if hasattr(patterns, "read_columns") else patterns.T[voxels]
-    values = np.ascontiguousarray(read, dtype=np.float64)
+    values = read_columns(patterns, voxels)
     usable = np.isfinite(np.einsum("ij,ij->i", values, values))
     values[~usable] = 0
     for trials in must_vary:
@@ -85,34 +89,43 @@ def available_cpus() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def map_tasks(
-    function: Callable[[Task], Result], tasks: Sequence[Task], n_jobs: int, progress: str | None = None
-) -> Iterator[Result]:
-    """Apply a function in order on ``n_jobs`` cores (-1 for all). A named progress bar appears if it takes long."""
-    if n_jobs == 0 or n_jobs < -1:
-        raise InputError(f"n_jobs must be a positive number, or -1 for all cores; got {n_jobs}")
-    n_jobs = available_cpus() if n_jobs == -1 else n_jobs
-    n_workers = max(1, min(n_jobs, len(tasks)))
-    results = map(function, tasks) if n_workers == 1 else _on_threads(function, tasks, n_workers)
-    if progress and len(tasks) > 1:
-        from tqdm.auto import tqdm
+@dataclass(frozen=True)
+class Workers:
+    """``n_jobs`` cores (-1 for all), and whether long work shows a progress bar."""
 
-        results = tqdm(results, desc=progress, total=len(tasks), delay=2, leave=False, unit="step")
-    with _thread_pools().limit(limits=n_jobs // n_workers, user_api="blas"):
-        yield from results
+    n_jobs: int = 1
+    progress: bool = False
+
+    def __post_init__(self) -> None:
+        if self.n_jobs == 0 or self.n_jobs < -1:
+            raise InputError(f"n_jobs must be a positive number, or -1 for all cores; got {self.n_jobs}")
+
+    @property
+    def n_cores(self) -> int:
+        return available_cpus() if self.n_jobs == -1 else self.n_jobs
+
+    def run(self, function: Callable[[Task], None], tasks: Sequence[Task], label: str) -> None:
+        """Call a function on each task. Cores that get no task of their own go to BLAS."""
+        n_threads = max(1, min(self.n_cores, len(tasks)))
+        done: Iterator[None] = map(function, tasks) if n_threads == 1 else _on_threads(function, tasks, n_threads)
+        if self.progress and len(tasks) > 1:
+            from tqdm.auto import tqdm
+
+            done = tqdm(done, desc=label, total=len(tasks), delay=2, leave=False, unit="step")
+        with blas_threads(self.n_cores // n_threads):
+            for _ in done:
+                pass
 
 
-def _on_threads(function: Callable[[Task], Result], tasks: Sequence[Task], n_workers: int) -> Iterator[Result]:
-    # Submitting only a little ahead bounds the results in hand, and lets an interrupt end the work soon.
-    pool = ThreadPoolExecutor(n_workers)
-    pending: deque[Future[Result]] = deque()
+def blas_threads(n_threads: int) -> AbstractContextManager[Any]:
+    """Hold BLAS to this many threads."""
+    return _thread_pools().limit(limits=n_threads, user_api="blas")
+
+
+def _on_threads(function: Callable[[Task], None], tasks: Sequence[Task], n_threads: int) -> Iterator[None]:
+    pool = ThreadPoolExecutor(n_threads)
     try:
-        for task in tasks:
-            pending.append(pool.submit(function, task))
-            if len(pending) > 2 * n_workers:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
+        yield from pool.map(function, tasks)
     finally:
         pool.shutdown(cancel_futures=True)
 

@@ -57,6 +57,8 @@ class FeatureDesign:
     """
 
     default_standardize = "scale"
+    #: Whether rows are averages of trials. `schedule` is then that of the single trials.
+    averaged = False
 
     def __init__(
         self,
@@ -105,7 +107,7 @@ class FeatureDesign:
 
     @cached_property
     def schedule(self) -> Schedule:
-        """The order of presentation. A design of averaged trials replaces it with that of the single trials."""
+        """The order of presentation."""
         return Schedule(self.units.codes, self.runs.codes)
 
     @cached_property

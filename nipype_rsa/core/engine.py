@@ -8,7 +8,7 @@ import numpy as np
 from nipype_rsa.core.chunks import Chunk, load_chunk
 from nipype_rsa.core.design import FeatureDesign
 from nipype_rsa.core.estimators import ESTIMATORS
-from nipype_rsa.core.features import Features, FeatureTable
+from nipype_rsa.core.features import MEMO_BYTES, Features, FeatureTable
 from nipype_rsa.core.limits import check_limit
 from nipype_rsa.core.matching import Prediction
 from nipype_rsa.core.metrics import Scorer, n_pairs
@@ -55,15 +55,26 @@ class Engine:
             check_tunable(design, model)
         self.table = FeatureTable(design, model)
         self.estimator = ESTIMATORS[model.method](model, self.table)
+        self._rank = min(*self.table.values.shape, self.estimator.max_rank or design.n_trials)
+        self._chunk_voxels = max(MIN_CHUNK_VOXELS, CHUNK_VALUES // (design.n_trials + len(design.folds) * self._rank))
 
-    @property
-    def values_per_voxel(self) -> int:
-        """How many numbers a chunk holds for each of its voxels."""
-        rank = min(*self.table.values.shape, self.estimator.max_rank or self.design.n_trials)
-        return self.design.n_trials + len(self.design.folds) * rank
+    def chunks(self, regions: Regions, n_cores: int = 1) -> list[np.ndarray]:
+        return regions.chunks(self._chunk_voxels, min(CHUNK_ENTRIES, 1 + len(regions.columns) // n_cores))
 
-    def chunks(self, regions: Regions) -> list[np.ndarray]:
-        return regions.chunks(max(MIN_CHUNK_VOXELS, CHUNK_VALUES // self.values_per_voxel), CHUNK_ENTRIES)
+    def peak_bytes(self, regions: Regions) -> int:
+        """About the most memory that one chunk takes, with the decompositions that chunks share."""
+        design, largest = self.design, int(regions.sizes.max())
+        n_features, n_rows = self.table.values.shape
+        n_voxels = max(largest, min(self._chunk_voxels, regions.n_columns, len(regions.columns)))
+        n_test = max(len(fold.test) for fold in design.folds)
+        n_entries = max(largest, min(CHUNK_ENTRIES, len(regions.columns)))
+        chunk = n_voxels * (3 * design.n_trials + self._rank * (4 + len(design.folds) * (len(regions) > 1)))
+        tuning = 10 * n_entries + 150 * len(design.folds) * min(len(regions), n_voxels)
+        batch = 3 * max(largest * n_test, min(BATCH_VALUES, n_entries * n_test)) + n_test**2
+        pairs = 2 * min(len(regions) * self.total_pairs, BATCH_VALUES) + 8 * self.total_pairs
+        bases = min(self.table.n_splits * n_rows * min(n_features, n_rows), MEMO_BYTES // 4)
+        decomposing = 5 * n_features * design.n_trials + 4 * min(n_features, n_rows) ** 2
+        return 8 * (chunk + tuning + batch + pairs + bases + decomposing)
 
     def load(self, patterns: Any, regions: Regions, positions: np.ndarray) -> Chunk:
         return load_chunk(patterns, regions, positions, [fold.train for fold in self.design.folds])
@@ -93,8 +104,8 @@ class Engine:
         for place, regions in chunk.regions.batches(max_entries, 1 + BATCH_VALUES // (1 + self.total_pairs)):
             yield Batch(regions, chunk.positions[place], outcomes(place, regions))
 
-    def scorer(self, regions: Regions, metrics: Collection[str], keep_distances: bool = False) -> Scorer:
-        return Scorer(regions, self.total_pairs, metrics, self.model.score_on == "raw", keep_distances)
+    def scorer(self, regions: Regions, metrics: Collection[str]) -> Scorer:
+        return Scorer(regions, self.total_pairs, metrics, self.model.score_on == "raw")
 
     def score(self, regions: Regions, folds: Iterable[FoldOutcome], metrics: Collection[str]) -> np.ndarray:
         """(n_metrics, n_regions) scores, and nothing else."""

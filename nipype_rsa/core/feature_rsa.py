@@ -1,18 +1,29 @@
 """Feature RSA: does a region encode a feature space well enough to predict held-out patterns?"""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from nipype_rsa.core.chunks import as_patterns, map_tasks
+from nipype_rsa.core.analysis import Analysis
+from nipype_rsa.core.chunks import Chunk, Workers
 from nipype_rsa.core.design import FeatureDesign
-from nipype_rsa.core.engine import Engine
-from nipype_rsa.core.errors import count
+from nipype_rsa.core.engine import Engine, FoldOutcome
+from nipype_rsa.core.errors import InputError, count
+from nipype_rsa.core.feature_schemes import check_stimulus_folds, feature_relabelling
+from nipype_rsa.core.features import Features
+from nipype_rsa.core.memo import Memo
 from nipype_rsa.core.model import MATCHING_METRICS, METRICS, FeatureModel
 from nipype_rsa.core.regions import Regions
+from nipype_rsa.core.relabelling import Relabelling
 from nipype_rsa.core.results import Result, region_table
-from nipype_rsa.core.retained import Retainer
+from nipype_rsa.core.retained import Retainer, retained_bytes
+from nipype_rsa.core.settings import PermutationOptions
+
+# Chunks up to this size stay loaded from one draw to the next.
+_LOADED_BYTES = 2**27
 
 
 def feature_rsa(
@@ -43,65 +54,167 @@ def feature_rsa(
     Result
         ``scores`` has the eight metrics and the estimator's diagnostics; ``folds`` has each fold's tuning choice.
     """
-    patterns, regions = as_patterns(patterns, design.n_trials, regions)
-    return observe(Engine(design, model or FeatureModel()), patterns, regions, n_jobs, progress).warned()
+    analysis = FeatureRSA(design, model or FeatureModel(), PermutationOptions())
+    return analysis.run(patterns, regions, Workers(n_jobs, progress)).warned()
 
 
-def observe(engine: Engine, patterns: Any, regions: Regions, n_jobs: int, progress: bool) -> Result:
-    """The analysis with the features as they were shown."""
-    design, model, estimator = engine.design, engine.model, engine.estimator
-    retainer = Retainer(design, model, regions) if model.return_predictions or model.return_rdm_vectors else None
-    n_voxels = np.zeros(len(regions), dtype=np.int64)
-    metrics = np.full((len(METRICS), len(regions)), np.nan)
-    # The chosen value, the model's size and the matching metrics.
-    by_fold = np.full((2 + len(MATCHING_METRICS), len(design.folds), len(regions)), np.nan)
+def permutation_test(
+    patterns: Any,
+    design: FeatureDesign,
+    model: FeatureModel | None = None,
+    regions: Regions | None = None,
+    n_permutations: int = 1000,
+    seed: int = 0,
+    *,
+    scheme: str = "auto",
+    metrics: Sequence[str] = METRICS,
+    n_jobs: int = 1,
+    progress: bool = True,
+) -> Result:
+    """`feature_rsa`, tested against draws that give the features to other stimuli and repeat all fitting and tuning.
 
-    def analyse(positions: np.ndarray) -> None:
-        chunk = engine.load(patterns, regions, positions)
-        n_voxels[positions] = chunk.n_voxels
-        for batch in engine.batches(chunk, engine.table.observed):
-            scorer = engine.scorer(batch.regions, METRICS, keep_distances=model.return_rdm_vectors)
-            own = np.empty((*by_fold.shape[:2], len(batch.regions)))
-            for index, fold in enumerate(batch.folds):
-                own[0, index], own[1, index] = fold.chosen, fold.prediction.size
-                own[2:, index] = scorer.add(fold.prediction, fold.observed, fold.scaling).means().T
+    Parameters
+    ----------
+    n_permutations, seed : int
+    scheme : {"auto", "free", "within", "circular", "predictions"}
+        Which stimuli may be exchanged. ``result.scheme`` says what ``"auto"`` chose.
+    metrics : list of str
+        The metrics to test. Fewer are faster, and ``pattern_discrimination`` alone is the fastest.
+
+    Returns
+    -------
+    Result
+        ``scores`` gains ``p_``, ``z_``, ``pfwe_``, ``pfdr_``, ``null_mean_`` and ``null_sd_`` of each tested metric,
+        and ``null`` holds the draws.
+    """
+    test = PermutationOptions(n_permutations, scheme, metrics, seed)  # type: ignore[arg-type]
+    if not test.n_permutations:
+        raise InputError("n_permutations must be at least 1")
+    return FeatureRSA(design, model or FeatureModel(), test).run(patterns, regions, Workers(n_jobs, progress)).warned()
+
+
+class FeatureRSA(Analysis):
+    def __init__(self, design: FeatureDesign, model: FeatureModel, test: PermutationOptions) -> None:
+        super().__init__(test)
+        if not isinstance(design, FeatureDesign) or not isinstance(model, FeatureModel):
+            raise InputError("the arguments are patterns, a FeatureDesign, a FeatureModel and Regions, in that order")
+        self.design = design
+        self.model = model
+        self.engine = Engine(design, model)
+        self.n_trials = design.n_trials
+        self.tested = test.permutation_metrics
+        if design.averaged and test.permutation_scheme == "auto":
+            check_stimulus_folds(self.engine.table)
+        if test.n_permutations:
+            self.relabelling = feature_relabelling(self.engine.table, test.permutation_scheme, test.random_seed)
+
+    def own_settings(self) -> dict[str, Any]:
+        return self.model.settings() | {"feature_standardize": self.engine.table.standardize}
+
+    def own_warnings(self) -> list[str]:
+        messages, folds = list(self.engine.table.warnings), self.design.folds
+        if n_single := sum(len(fold.test) < 2 for fold in folds):
+            messages.append(
+                f"{n_single:,} of {count(len(folds), 'fold')} test one trial, which has no rival: they add nothing to "
+                "pattern_discrimination, pattern_rank_percentile or rdm_correlation."
+            )
+        if self.engine.total_pairs < 3:
+            messages.append("The folds hold fewer than three pairs of trials, so there is no rdm_correlation.")
+        return messages
+
+    def check(self, regions: Regions) -> None:
+        if (size_mb := retained_bytes(self.design, self.model, regions) / 2**20) > self.model.max_retained_mb:
+            raise InputError(
+                f"the predictions and RDM vectors to keep would take {size_mb:,.1f} MB, above max_retained_mb="
+                f"{self.model.max_retained_mb:g}. Raise it, or use fewer regions"
+            )
+
+    def peak_bytes(self, regions: Regions) -> int:
+        loaded = min(_LOADED_BYTES, 8 * self.n_trials * len(regions.columns)) if self.relabelling else 0
+        return self.engine.peak_bytes(regions) + loaded + retained_bytes(self.design, self.model, regions)
+
+    def observe(self, patterns: Any, regions: Regions, workers: Workers) -> Result:
+        engine, design, model = self.engine, self.design, self.model
+        settings, notes = self.settings(), self.warnings()
+        retainer = Retainer(design, model, regions) if model.return_predictions or model.return_rdm_vectors else None
+        n_voxels = np.zeros(len(regions), dtype=np.int64)
+        metrics = np.full((len(METRICS), len(regions)), np.nan)
+        # The chosen value, the model's size and the matching metrics.
+        by_fold = np.full((2 + len(MATCHING_METRICS), len(design.folds), len(regions)), np.nan)
+
+        def analyse(positions: np.ndarray) -> None:
+            chunk = engine.load(patterns, regions, positions)
+            n_voxels[positions] = chunk.n_voxels
+            for batch in engine.batches(chunk, engine.table.observed):
+                scorer = engine.scorer(batch.regions, METRICS)
+                own = np.empty((*by_fold.shape[:2], len(batch.regions)))
+                for index, fold in enumerate(batch.folds):
+                    own[0, index], own[1, index] = fold.chosen, fold.prediction.size
+                    own[2:, index] = scorer.add(fold.prediction, fold.observed, fold.scaling).means().T
+                    if retainer:
+                        retainer.keep_fold(chunk, batch, index, fold)
+                by_fold[:, :, batch.positions] = own
+                metrics[:, batch.positions] = list(scorer.scores().values())
                 if retainer:
-                    retainer.keep_fold(chunk, batch, index, fold)
-            by_fold[:, :, batch.positions] = own
-            metrics[:, batch.positions] = list(scorer.scores().values())
-            if retainer:
-                retainer.keep_distances(batch, scorer.distances)
+                    retainer.keep_distances(batch, scorer.distances)
 
-    for _ in map_tasks(analyse, engine.chunks(regions), n_jobs, "Feature RSA" if progress else None):
-        pass
-    failed = np.isnan(metrics[0]) | np.isnan(metrics[METRICS.index("mse")])
-    diagnostics = estimator.diagnostics(by_fold[0], by_fold[1])
-    columns = dict(zip(METRICS, metrics, strict=True))
-    columns |= {name: np.where(np.isnan(by_fold[0, 0]), np.nan, values) for name, values in diagnostics.items()}
-    folds = {
-        "region": np.repeat(regions.ids, len(design.folds)),
-        "fold": np.tile([fold.name for fold in design.folds], len(regions)),
-        estimator.parameter: by_fold[0].T.ravel(),
-        **{name: values.T.ravel() for name, values in zip(MATCHING_METRICS, by_fold[2:], strict=True)},
-    }
-    return Result(
-        scores=region_table(regions.ids, regions.sizes, n_voxels, columns, failed),
-        settings=model.settings() | {"feature_standardize": engine.table.standardize},
-        notes=design_warnings(engine),
-        folds=pd.DataFrame(folds, copy=False),
-        predictions=retainer.predictions if retainer else None,
-        rdm_vectors=retainer.rdm_vectors if retainer else None,
-    )
-
-
-def design_warnings(engine: Engine) -> list[str]:
-    """What can be said before any pattern is read."""
-    messages, folds = list(engine.table.warnings), engine.design.folds
-    if n_single := sum(len(fold.test) < 2 for fold in folds):
-        messages.append(
-            f"{n_single:,} of {count(len(folds), 'fold')} test one trial, which has no rival: they add nothing to "
-            "pattern_discrimination, pattern_rank_percentile or rdm_correlation."
+        workers.run(analyse, engine.chunks(regions, workers.n_cores), "Feature RSA")
+        columns = dict(zip(METRICS, metrics, strict=True))
+        for name, values in engine.estimator.diagnostics(by_fold[0], by_fold[1]).items():
+            columns[name] = np.where(np.isnan(by_fold[0, 0]), np.nan, values)
+        failed = np.isnan(columns["pattern_correlation"] + columns["mse"])
+        folds = {
+            "region": np.repeat(regions.ids, len(design.folds)),
+            "fold": np.tile([fold.name for fold in design.folds], len(regions)),
+            engine.estimator.parameter: by_fold[0].T.ravel(),
+            **{name: values.T.ravel() for name, values in zip(MATCHING_METRICS, by_fold[2:], strict=True)},
+        }
+        return Result(
+            scores=region_table(regions.ids, regions.sizes, n_voxels, columns, failed),
+            settings=settings,
+            notes=notes,
+            folds=pd.DataFrame(folds, copy=False),
+            predictions=retainer.predictions if retainer else None,
+            rdm_vectors=retainer.rdm_vectors if retainer else None,
         )
-    if engine.total_pairs < 3:
-        messages.append("The folds hold fewer than three pairs of trials, so there is no rdm_correlation.")
-    return messages
+
+    def fill_null(
+        self, null: dict[str, np.ndarray], patterns: Any, regions: Regions, draws: range, workers: Workers
+    ) -> None:
+        assert self.relabelling
+        engine, relabelling = self.engine, self.relabelling
+        chunks, loaded = engine.chunks(regions), Memo(_LOADED_BYTES)
+
+        def chunk(index: int) -> Chunk:
+            return loaded.get(index, partial(engine.load, patterns, regions, chunks[index]))
+
+        def record(draw: int, positions: np.ndarray, scores: np.ndarray) -> None:
+            for values, row in zip(null.values(), scores, strict=True):
+                values[positions, draws.index(draw)] = row
+
+        def refit(draw: int) -> None:
+            features = Features(engine.table, relabelling.draw(draw))
+            for index in range(len(chunks)):
+                for batch in engine.batches(chunk(index), features):
+                    record(draw, batch.positions, engine.score(batch.regions, batch.folds, self.tested))
+
+        def shuffle(index: int) -> None:
+            for batch in engine.batches(chunk(index), engine.table.observed):
+                folds = list(batch.folds)
+                for draw in draws:
+                    shuffled = _shuffled(folds, relabelling, draw)
+                    record(draw, batch.positions, engine.score(batch.regions, shuffled, self.tested))
+
+        if relabelling.scheme == "predictions":
+            workers.run(shuffle, range(len(chunks)), "Permutations")
+        else:
+            workers.run(refit, draws, "Permutations")
+
+
+def _shuffled(folds: list[FoldOutcome], relabelling: Relabelling, draw: int) -> list[FoldOutcome]:
+    rng = relabelling.generator(draw)
+    shuffled = [fold.prediction.values.take(rng.permutation(fold.observed.shape[1]), axis=1) for fold in folds]
+    return [
+        fold._replace(prediction=fold.prediction._replace(values=values))
+        for fold, values in zip(folds, shuffled, strict=True)
+    ]

@@ -32,13 +32,18 @@ class FeatureTable:
         self.values = np.array(
             (design.features[design.units.first_rows] if by_stimulus else design.features).T, order="C"
         )
-        n_splits = len(design.folds) + (len(design.inner_splits) if model.selector == "blocked" else 0)
+        self.n_splits = len(design.folds) + (len(design.inner_splits) if model.selector == "blocked" else 0)
         # A relabelling within blocks trains on the same rows in another order, and so finds its basis here.
-        self.bases = Memo(MEMO_BYTES, max_items=n_splits)
+        self.bases = Memo(MEMO_BYTES, max_items=self.n_splits)
         self.n_varying = self._check_constants(rows, model)
         self.observed = Features(self, rows)
         if model.method == "pca" and self.scale:
             self._check_spectrum(rows)
+
+    def standardized(self, train: np.ndarray) -> np.ndarray:
+        """The table, standardised on these rows: (n_features, n_rows)."""
+        scaling = standardize(self.values, train)[1]
+        return (scaling if self.scale else scaling.unscaled()).apply(self.values, np.arange(self.values.shape[1]))
 
     def _check_constants(self, rows: np.ndarray, model: FeatureModel) -> int:
         constant = standardize(self.values, rows)[1].sd == 0
@@ -91,12 +96,8 @@ class Features:
 
     def standardized(self, train: np.ndarray) -> np.ndarray:
         """Every trial's features, standardised on the training trials: (n_features, n_trials)."""
-
-        def make() -> np.ndarray:
-            scaling = standardize(self.table.values, self.rows[train])[1]
-            return (scaling if self.table.scale else scaling.unscaled()).apply(self.table.values, self.rows)
-
-        return self.remember(("standardized", train.tobytes()), make)
+        key = "standardized", train.tobytes()
+        return self.remember(key, lambda: self.table.standardized(self.rows[train]).take(self.rows, axis=1))
 
     def remember(self, key: Hashable, make: Callable[[], Value]) -> Value:
         """Share something that depends on the features alone among all regions."""

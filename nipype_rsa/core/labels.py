@@ -1,5 +1,6 @@
 """Labels of trials (blocks, runs, stimuli, conditions) as integer codes."""
 
+import hashlib
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,5 +46,14 @@ def as_labels(values: Any, n_trials: int, what: str) -> Labels:
 
 
 def group_means(values: np.ndarray, labels: Labels) -> np.ndarray:
-    """The mean row of each label: (n_trials, n_columns) to (n_labels, n_columns)."""
-    return np.stack([values[rows].mean(axis=0, dtype=np.float64) for rows in labels.rows()])
+    """The mean of each label's trials: (n_voxels, n_trials) to (n_voxels, n_labels)."""
+    sizes = np.bincount(labels.codes)
+    ordered = values.take(np.argsort(labels.codes, kind="stable"), axis=1)
+    return ordered if sizes.max() == 1 else np.add.reduceat(ordered, np.cumsum(sizes) - sizes, axis=1) / sizes
+
+
+def equal_rows(matrix: np.ndarray) -> np.ndarray:
+    """For each row, the first row that equals it."""
+    first_with: dict[bytes, int] = {}
+    digests = (hashlib.sha1((row + 0.0).tobytes()).digest() for row in matrix)
+    return np.array([first_with.setdefault(digest, index) for index, digest in enumerate(digests)])

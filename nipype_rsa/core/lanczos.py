@@ -80,7 +80,7 @@ def _iterate(matrix: np.ndarray, vector: np.ndarray, space: np.ndarray) -> bool:
             for i in range(n):
                 vector[i] = space[0, i]
             return True
-        if steps == next_check or steps == max_steps or beta < 1e-3 * largest:
+        if steps >= min(next_check, max_steps) or beta < 1e-3 * largest:
             residual = _top_ritz_vector(diagonal, beside, steps, largest, weights)
             if not residual > _TOLERANCE or steps == max_steps:
                 break

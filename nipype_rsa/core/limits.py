@@ -9,7 +9,10 @@ LIMITS = {
     "rows of a similarity matrix": 20_000,
     "within-fold pairs of trials": 500_000_000,
     "conditions in an RDM": 30_000,
-    "distances in all regions' RDMs": 1_000_000_000,
+    "distances in all regions' RDMs": 500_000_000,
+    "run means of conditions in one region": 500_000_000,
+    "scores of single trials": 200_000_000,
+    "regions in a connectivity matrix": 20_000,
     "voxels in all regions together": 1_000_000_000,
     "permutations": 1_000_000,
 }

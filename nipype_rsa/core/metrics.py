@@ -22,9 +22,7 @@ def n_pairs(n: int) -> int:
 class Scorer:
     """Computes only what the metrics asked for need."""
 
-    def __init__(
-        self, regions: Regions, total_pairs: int, metrics: Collection[str], raw: bool, keep_distances: bool
-    ) -> None:
+    def __init__(self, regions: Regions, total_pairs: int, metrics: Collection[str], raw: bool) -> None:
         self._regions = regions
         self._metrics = metrics
         self._raw = raw
@@ -32,9 +30,8 @@ class Scorer:
         self._n_rows = self._n_pairs = 0
         self._origin: np.ndarray | None = None
         self._moments = np.zeros((len(regions.columns), 6)) if set(metrics) & set(METRICS[4:]) else None
-        wants_distances = keep_distances or "rdm_correlation" in metrics
         #: Predicted and observed distances of all within-fold pairs, fold after fold.
-        self.distances = np.empty((len(regions), 2, total_pairs)) if wants_distances else None
+        self.distances = np.empty((len(regions), 2, total_pairs)) if "rdm_correlation" in metrics else None
 
     def add(self, prediction: Prediction, observed: np.ndarray, scaling: Scaling) -> Matches:
         """Count one fold, given its observed z-scores, and return its own matching metrics."""
@@ -58,7 +55,7 @@ class Scorer:
     def scores(self) -> dict[str, np.ndarray]:
         """Each metric that was asked for, for each region."""
         scores = dict(zip(MATCHING_METRICS, self._matches.means().T, strict=True))
-        if self.distances is not None and "rdm_correlation" in self._metrics:
+        if self.distances is not None:
             scores["rdm_correlation"] = _rdm_correlations(self.distances)
         if self._moments is not None and self._origin is not None:
             pooled = _pool(self._moments, self._origin, self._regions.starts, self._regions.columns, self._n_rows)

@@ -92,7 +92,7 @@ class FeatureModel(Options):
     @classmethod
     def for_study(cls, given: dict[str, Any], can_tune_by_block: bool = True) -> "FeatureModel":
         """The workflow's model: ridge that drops constant features and is tuned by block, unless told otherwise."""
-        chosen = {"method": "ridge", "constant_features": "drop"} | given
+        chosen: dict[str, Any] = {"method": "ridge", "constant_features": "drop"} | given
         declared = cls.options()
         if unknown := set(chosen) - set(declared):
             raise InputError(f"unknown model options: {', '.join(sorted(unknown))}")

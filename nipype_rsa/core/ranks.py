@@ -56,12 +56,12 @@ def _deal(
     ends = np.zeros(n_buckets, np.uint32)
     for bucket in buckets:
         ends[bucket] += 1
-    filled = 0
-    for bucket in range(n_buckets):
-        size = np.int64(ends[bucket])
+    filled = np.int64(0)
+    for k in range(n_buckets):
+        size = np.int64(ends[k])
         if size > _FEW:
             crowded.append((offset + filled, offset + filled + size))
-        ends[bucket] = filled
+        ends[k] = filled
         filled += size
     for i in range(n):
         place = ends[buckets[i]]

@@ -90,6 +90,11 @@ class Regions:
         """The number of columns in each region."""
         return self.starts[1:] - self.starts[:-1]
 
+    @property
+    def overlap(self) -> bool:
+        """Whether columns are in so many regions that work is better done per column, and then summed."""
+        return len(self.columns) > 2 * self.n_columns
+
     def take(self, positions: np.ndarray) -> "Regions":
         """The regions at these positions, in that order."""
         starts = np.append(0, np.cumsum(self.sizes[positions]))

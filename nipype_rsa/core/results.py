@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from nipype_rsa.core.retained import Predictions, RDMVectors
 
 OK = "ok"
+RESERVED_COLUMNS = {"index", "name", "region", "trial", "condition", "n_voxels", "status", "n_dropped_voxels"}
 
 
 @dataclass(eq=False, repr=False)

@@ -8,7 +8,7 @@ import numpy as np
 from nipype_rsa.core.chunks import Chunk
 from nipype_rsa.core.design import FeatureDesign
 from nipype_rsa.core.engine import Batch, FoldOutcome
-from nipype_rsa.core.errors import InputError, first_few
+from nipype_rsa.core.errors import first_few
 from nipype_rsa.core.metrics import n_pairs
 from nipype_rsa.core.model import FeatureModel
 from nipype_rsa.core.regions import Regions
@@ -67,23 +67,17 @@ class RDMVectors:
     observed: np.ndarray
 
 
-def check_retained_size(design: FeatureDesign, model: FeatureModel, regions: Regions) -> None:
-    """Refuse to keep more than the model allows."""
+def retained_bytes(design: FeatureDesign, model: FeatureModel, regions: Regions) -> int:
+    """The size of what the model asks to keep."""
     n_rows = sum(len(fold.test) for fold in design.folds)
     values = model.return_predictions * (2 * n_rows + len(design.folds)) * len(regions.columns)
-    values += model.return_rdm_vectors * 2 * n_pairs(n_rows) * len(regions)
-    if (size_mb := 8 * values / 2**20) > model.max_retained_mb:
-        raise InputError(
-            f"the predictions and RDM vectors to keep would take {size_mb:,.1f} MB, above max_retained_mb="
-            f"{model.max_retained_mb:g}. Raise it, or use fewer regions"
-        )
+    return 8 * (values + model.return_rdm_vectors * 2 * n_pairs(n_rows) * len(regions))
 
 
 class Retainer:
     """Fills in what the model asks to keep, as batches are scored."""
 
     def __init__(self, design: FeatureDesign, model: FeatureModel, regions: Regions) -> None:
-        check_retained_size(design, model, regions)
         trials = np.concatenate([fold.test for fold in design.folds])
         sizes = [len(fold.test) for fold in design.folds]
         folds = np.repeat([fold.name for fold in design.folds], sizes)

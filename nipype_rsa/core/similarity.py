@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from nipype_rsa.core.errors import InputError
+from nipype_rsa.core.labels import equal_rows
 from nipype_rsa.core.limits import check_limit
 
 
@@ -42,5 +43,4 @@ def similarity_features(similarity: Any, k: int = 0) -> np.ndarray:
     k = k or max(2, int((values > 1 + rounding).sum()))
     features = vectors[:, :k] * np.sqrt(np.where(values[:k] > rounding, values[:k], 0))
     # Repeats of a stimulus must get the very same row, not one that differs by rounding.
-    first_with: dict[bytes, int] = {}
-    return features[[first_with.setdefault(row.tobytes(), index) for index, row in enumerate(matrix)]]
+    return features[equal_rows(matrix)]

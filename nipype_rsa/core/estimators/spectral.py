@@ -44,8 +44,7 @@ class SpectralPath(Path):
         tied_projection = projection if tied.ndim == 1 else projection @ tied
         terms = _error_terms(projection, tied_projection, training.held_out(test), coordinates, crossed)
         weights = np.concatenate([2 * filters, squares, np.ones((len(filters), 1))], axis=1).T
-        overlapping = len(regions.columns) > 2 * regions.n_columns
-        return regions.sums(terms @ weights) if overlapping else regions.sums(terms) @ weights
+        return regions.sums(terms @ weights) if regions.overlap else regions.sums(terms) @ weights
 
 
 @kernel

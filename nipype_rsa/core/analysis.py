@@ -1,0 +1,72 @@
+"""What feature, standard and vector RSA share: an observed result, and draws to test it against."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from nipype_rsa.core.chunks import Workers, as_patterns
+from nipype_rsa.core.inference import empty_null, with_inference
+from nipype_rsa.core.regions import Regions
+from nipype_rsa.core.relabelling import Relabelling
+from nipype_rsa.core.results import Result
+from nipype_rsa.core.settings import PermutationOptions
+
+
+class Analysis(ABC):
+    """Everything but the patterns. Making one checks all that can be checked without them."""
+
+    n_trials: int
+    #: The columns of the scores that are tested, and how. None without permutations.
+    tested: tuple[str, ...]
+    relabelling: Relabelling | None = None
+
+    def __init__(self, test: PermutationOptions) -> None:
+        self.test = test
+
+    @abstractmethod
+    def observe(self, patterns: Any, regions: Regions, workers: Workers) -> Result:
+        """The analysis with the labels as they were shown."""
+
+    @abstractmethod
+    def fill_null(
+        self, null: dict[str, np.ndarray], patterns: Any, regions: Regions, draws: range, workers: Workers
+    ) -> None:
+        """Write the scores of these draws into each tested column's (n_regions, len(draws)) array."""
+
+    @abstractmethod
+    def own_settings(self) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def own_warnings(self) -> list[str]: ...
+
+    @abstractmethod
+    def peak_bytes(self, regions: Regions) -> int:
+        """About the most memory that one worker takes, beyond the patterns and regions themselves."""
+
+    def check(self, regions: Regions) -> None:  # noqa: B027
+        """Refuse regions that would take this analysis past a limit."""
+
+    def settings(self) -> dict[str, Any]:
+        """The resolved options."""
+        return self.own_settings() | (self.relabelling.settings(self.test.n_permutations) if self.relabelling else {})
+
+    def warnings(self) -> list[str]:
+        """What can be said before any pattern is read."""
+        return self.own_warnings() + (self.relabelling.warnings(self.test.n_permutations) if self.relabelling else [])
+
+    def null(self, patterns: Any, regions: Regions, draws: range, workers: Workers) -> dict[str, np.ndarray]:
+        """Any share of the draws. Shares join to the same result however they are cut."""
+        null = empty_null(self.tested, len(regions), len(draws))
+        self.fill_null(null, patterns, regions, draws, workers)
+        return null
+
+    def run(self, patterns: Any, regions: Regions | None, workers: Workers) -> Result:
+        """The observed result, with p-values if there are permutations."""
+        patterns, regions = as_patterns(patterns, self.n_trials, regions)
+        self.check(regions)
+        result = self.observe(patterns, regions, workers)
+        if self.relabelling:
+            result.null = self.null(patterns, regions, range(self.test.n_permutations), workers)
+            result.scores = with_inference(result.scores, result.null)
+        return result

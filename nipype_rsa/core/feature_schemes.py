@@ -1,0 +1,64 @@
+"""Which permutation scheme a feature design gets."""
+
+import numpy as np
+
+from nipype_rsa.core.design import FeatureDesign
+from nipype_rsa.core.errors import InputError
+from nipype_rsa.core.exchangeability import CLEARLY_TIED, Similarity, choose_scheme, measure_ties
+from nipype_rsa.core.features import FeatureTable
+from nipype_rsa.core.labels import equal_rows
+from nipype_rsa.core.relabelling import Relabelling
+
+
+def feature_relabelling(table: FeatureTable, scheme: str, seed: int) -> Relabelling:
+    """The draws for a design, with ``"auto"`` resolved."""
+    design = table.design
+    kinds = equal_rows(design.features[design.units.first_rows])
+    if scheme != "predictions":
+        _check_units(design, kinds)
+    similarities = [_similarity(table)] if scheme == "auto" else []
+    scheme = choose_scheme(scheme, similarities, design.schedule, _why_no_rotation(design))
+    return Relabelling(scheme, seed, design.units, design.schedule, kinds)
+
+
+def check_stimulus_folds(table: FeatureTable) -> None:
+    """Folds that cut across runs leak when similar stimuli were shown close together."""
+    ties = measure_ties([_similarity(table)], table.design.schedule)
+    # Runs that are more alike than chance, as in a balanced design, leak nothing.
+    for tied_to, score in (("the order of trials", abs(ties.order)), ("the runs", ties.run)):
+        if score > CLEARLY_TIED:
+            raise InputError(
+                f"the features are tied to {tied_to} ({score:.1f} sd), so stimulus folds would leak: similar stimuli "
+                "share noise, and pure noise can score far from chance. Hold out runs instead (--cv run), or name "
+                "a --permutation-scheme (within or free) to go on with these folds"
+            )
+
+
+def _similarity(table: FeatureTable) -> Similarity:
+    return Similarity.of_features(table.standardized(np.arange(table.values.shape[1])).T)
+
+
+def _check_units(design: FeatureDesign, kinds: np.ndarray) -> None:
+    if not design.features_follow_stimuli:
+        raise InputError(
+            "trials of one stimulus have different features, so a draw cannot give them one new row. "
+            "Give each distinct feature row its own stimulus ID"
+        )
+    if design.stimuli is None and (spanning := np.flatnonzero(design.blocks.codes != design.blocks.codes[kinds])).size:
+        raise InputError(
+            f"rows {kinds[spanning[0]]} and {spanning[0]} have equal features in different blocks, so it is unclear "
+            "whether they show one stimulus. Give FeatureDesign the stimuli, one ID for each trial"
+        )
+
+
+def _why_no_rotation(design: FeatureDesign) -> str | None:
+    if design.averaged:
+        return "the folds hold out stimuli, not runs"
+    by_run = np.argsort(design.runs.codes, kind="stable")
+    for fold in design.folds:
+        if np.isin(design.units.codes[fold.test], design.units.codes[fold.train]).any():
+            return "some stimuli are both trained on and tested"
+        places = np.flatnonzero(np.isin(by_run, fold.test))
+        if ((np.diff(places) > 1) & (np.diff(design.runs.codes[by_run[places]]) == 0)).any():
+            return "the folds cut across runs"
+    return None

@@ -1,0 +1,87 @@
+"""From null draws to p-values, a block of regions at a time."""
+
+import tempfile
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+#: Draws beyond this many bytes go to a temporary file.
+_IN_MEMORY_BYTES = 2**27
+_BLOCK_VALUES = 2**21
+_ROUNDING = 1e-10
+STATISTICS = ("p", "z", "pfwe", "pfdr", "null_mean", "null_sd")
+
+
+def direction(column: str) -> int:
+    """1 if higher is better, and -1 if lower is."""
+    return -1 if column == "mse" else 1
+
+
+def empty_null(columns: Sequence[str], n_regions: int, n_draws: int) -> dict[str, np.ndarray]:
+    """A (n_regions, n_draws) array of NaN for each column."""
+    shape = (len(columns), n_regions, n_draws)
+    if 8 * np.prod(shape) <= _IN_MEMORY_BYTES:
+        draws = np.empty(shape)
+    else:
+        with tempfile.TemporaryFile() as file:
+            draws = np.memmap(file, np.float64, "w+", shape=shape)
+    draws[:] = np.nan
+    return dict(zip(columns, draws, strict=True))
+
+
+def with_inference(scores: pd.DataFrame, null: dict[str, Any]) -> pd.DataFrame:
+    """The scores with ``p_``, ``z_``, ``pfwe_``, ``pfdr_``, ``null_mean_`` and ``null_sd_`` of each tested column."""
+    added: dict[str, np.ndarray] = {}
+    for column, draws in null.items():
+        summary = summarize(scores[column].to_numpy(), draws, direction(column))
+        added |= {f"{name}_{column}": values for name, values in summary.items()}
+    return pd.concat([scores, pd.DataFrame(added, index=scores.index)], axis=1)
+
+
+def summarize(observed: np.ndarray, null: Any, sign: int = 1) -> dict[str, np.ndarray]:
+    """Test each region's score against its row of (n_regions, n_draws) draws, which may stay on disk.
+
+    A draw with no score counts as worse than any other.
+    """
+    n_regions, n_draws = null.shape
+    mean, sd, at_least, pooled_z = np.full((4, n_regions), np.nan)
+    largest_z = np.full(n_draws, -np.inf)
+    step = 1 + _BLOCK_VALUES // n_draws
+    for start in range(0, n_regions, step):
+        block = slice(start, start + step)
+        draws, own = sign * np.asarray(null[block]), sign * observed[block, None]
+        mean[block], sd[block] = _moments(draws)
+        slack = _ROUNDING * np.fmax(np.abs(own), sd[block, None])
+        at_least[block] = (draws >= own - slack).sum(axis=1)
+        # Under the null the observed score is one more draw. Standardising it with them keeps the test exact.
+        pooled = np.concatenate([own, draws], axis=1)
+        centre, spread = _moments(pooled)
+        z = (pooled - centre[:, None]) / np.where(spread > slack[:, 0], spread, np.nan)[:, None]
+        pooled_z[block] = z[:, 0]
+        largest_z = np.fmax(largest_z, np.fmax.reduce(z[:, 1:], axis=0))
+    p = np.where(np.isnan(observed), np.nan, (1 + at_least) / (1 + n_draws))
+    beaten = np.searchsorted(np.sort(largest_z), np.nan_to_num(pooled_z, nan=-np.inf) - 1e-9)
+    return {
+        "p": p,
+        "z": (sign * observed - mean) / np.where(sd > _ROUNDING * np.abs(mean), sd, np.nan),
+        "pfwe": np.maximum(p, (1 + n_draws - beaten) / (1 + n_draws)),
+        "pfdr": false_discovery(p),
+        "null_mean": sign * mean,
+        "null_sd": sd,
+    }
+
+
+def false_discovery(p: np.ndarray) -> np.ndarray:
+    """Benjamini-Hochberg adjusted p-values, among those that are not NaN."""
+    order = np.argsort(p)[: np.count_nonzero(~np.isnan(p))]
+    adjusted = np.full(len(p), np.nan)
+    adjusted[order] = np.minimum.accumulate((p[order] * len(order) / np.arange(1, len(order) + 1))[::-1])[::-1]
+    return adjusted
+
+
+def _moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    n = np.count_nonzero(~np.isnan(values), axis=1)
+    mean = np.nansum(values, axis=1) / np.where(n > 0, n, np.nan)
+    return mean, np.sqrt(np.nansum((values - mean[:, None]) ** 2, axis=1) / np.where(n > 1, n - 1, np.nan))

@@ -1,0 +1,1 @@
+"""RDMs, and classical RSA on them."""

@@ -1,0 +1,153 @@
+"""Comparing many neural RDMs with many model RDMs at once."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import cho_factor, cho_solve
+
+from nipype_rsa.core.compiled import kernel
+from nipype_rsa.core.errors import InputError
+from nipype_rsa.core.ranks import centred_ranks, sort_order
+
+# Distances that differ by less than this share of the largest are tied: they were equal before rounding.
+_SAME = 1e-14
+
+
+class Comparison:
+    """Scores vectors of distances between conditions ``first`` and ``second``.
+
+    The entries fall into segments, each compared on its own: one for standard RSA, and one per trial for vector RSA.
+    Every method but tau-a is a dot product of the two prepared sides, so all draws are one matrix product.
+    """
+
+    def __init__(
+        self, method: str, names: Sequence[str], first: np.ndarray, second: np.ndarray, starts: np.ndarray
+    ) -> None:
+        self.method, self.names = method, list(names)
+        self.first, self.second, self.starts = first, second, starts
+        prefixes = ("semipartial_", "beta_") if method == "regression" else ("",)
+        self.columns = [prefix + name for prefix in prefixes for name in names]
+
+    def neural(self, vectors: np.ndarray) -> np.ndarray:
+        """Prepare (n_regions, n_entries) distances. A segment with a missing distance becomes NaN."""
+        ranked, centred = self.method in ("spearman", "tau-a"), "cosine" not in self.method
+        prepared = _prepare(np.ascontiguousarray(vectors), self.starts, ranked, centred, self.method != "tau-a")
+        if self.method.startswith("whitened"):
+            prepared /= np.sqrt((prepared * self._whiten(prepared)).sum(axis=1, keepdims=True))
+        return prepared
+
+    def models(self, vectors: np.ndarray) -> np.ndarray:
+        """Prepare (n_models, n_entries) distances."""
+        prepared = self.neural(vectors)
+        if self.method == "regression":
+            # A row of the pseudo-inverse is that model with all the others regressed out.
+            prepared = np.linalg.pinv(np.nan_to_num(prepared).T)
+            return self.neural(prepared)
+        return self._whiten(prepared) if self.method.startswith("whitened") else prepared
+
+    def scores(self, neural: np.ndarray, models: np.ndarray) -> np.ndarray:
+        """(n_regions, n_models): the mean over the segments in which the model varies."""
+        varies = ~np.isnan(models[:, self.starts[:-1]])
+        n_segments = np.where(varies.any(axis=1), varies.sum(axis=1), np.nan)
+        if self.method == "tau-a":
+            return np.where(varies, self.segment_scores(neural, models), 0).sum(axis=2) / n_segments
+        return neural @ (models if varies.all() else np.nan_to_num(models)).T / n_segments
+
+    def segment_scores(self, neural: np.ndarray, models: np.ndarray) -> np.ndarray:
+        """(n_regions, n_models, n_segments)."""
+        if self.method == "tau-a":
+            return _tau_a(neural, models, self.starts)
+        return np.stack([np.add.reduceat(neural * model, self.starts[:-1], axis=1) for model in models], axis=1)
+
+    def coefficients(self, vectors: np.ndarray, models: np.ndarray) -> np.ndarray:
+        """(n_regions, n_models) slopes of the raw distances on all the raw models, with an intercept."""
+        centred = models - models.mean(axis=1, keepdims=True)
+        lengths = np.linalg.norm(centred, axis=1)
+        return (vectors - vectors.mean(axis=1, keepdims=True)) @ np.linalg.pinv(centred / lengths[:, None]) / lengths
+
+    def check(self, models: np.ndarray) -> None:
+        """Refuse models that have no score, by name."""
+        prepared = self.neural(models)
+        for name, model in zip(self.names, prepared, strict=True):
+            if np.isnan(model).all():
+                raise InputError(f"the model RDM {name} is constant over the pairs that are compared")
+        if self.method == "regression":
+            values, vectors = np.linalg.eigh(prepared @ prepared.T)
+            if (involved := (np.abs(vectors[:, values < 1e-8]) > 1e-3).any(axis=1)).any():
+                names = ", ".join(np.array(self.names)[involved])
+                raise InputError(f"these model RDMs are collinear, so regression cannot separate them: {names}")
+
+    def _whiten(self, vectors: np.ndarray) -> np.ndarray:
+        """Multiply by the inverse of the distances' covariance under independent noise, 2I + BBᵀ, up to a factor."""
+        incidence, factor = self._whitener
+        return vectors - (incidence @ cho_solve(factor, incidence.T @ vectors.T, check_finite=False)).T
+
+    @cached_property
+    def _whitener(self) -> tuple[sparse.csr_array, tuple[np.ndarray, bool]]:
+        pairs, conditions = np.tile(np.arange(len(self.first)), 2), np.concatenate([self.first, self.second])
+        incidence = sparse.csr_array((np.ones(len(pairs)), (pairs, conditions)))
+        return incidence, cho_factor((incidence.T @ incidence).toarray() + 2 * np.eye(incidence.shape[1]))
+
+
+@kernel
+def _prepare(vectors: np.ndarray, starts: np.ndarray, ranked: bool, centred: bool, unit: bool) -> np.ndarray:
+    """Rank, centre and scale each segment. One that is constant or holds NaN becomes NaN."""
+    prepared = np.empty_like(vectors)
+    for row in range(len(vectors)):
+        for segment in range(len(starts) - 1):
+            start, stop = starts[segment], starts[segment + 1]
+            values, target = vectors[row, start:stop], prepared[row, start:stop]
+            total = largest = squares = 0.0
+            for value in values:
+                total += value
+                largest = max(largest, abs(value))
+            if not np.isfinite(total):
+                target[:] = np.nan
+                continue
+            if ranked:
+                values, total, largest = centred_ranks(values, _SAME * largest), 0.0, 0.0
+            mean = total / len(values) if centred else 0.0
+            for i in range(len(values)):
+                target[i] = values[i] - mean
+                squares += target[i] * target[i]
+            varies = squares > len(values) * (1e-12 * largest) ** 2
+            factor = np.nan if not varies else 1 / np.sqrt(squares) if unit else 1.0
+            for i in range(len(values)):
+                target[i] *= factor
+    return prepared
+
+
+@kernel
+def _tau_a(neural: np.ndarray, models: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """From centred ranks. Entries are visited in neural order, and a Fenwick tree counts earlier model ranks."""
+    taus = np.full((len(neural), len(models), len(starts) - 1), np.nan)
+    for region in range(len(neural)):
+        for segment in range(len(starts) - 1):
+            start, n = starts[segment], starts[segment + 1] - starts[segment]
+            if np.isnan(neural[region, start]):
+                continue
+            ordered, origin = sort_order(neural[region, start : start + n])
+            for model in range(len(models)):
+                if np.isnan(models[model, start]):
+                    continue
+                tree, equal, levels = np.zeros(n + 1, np.int64), np.zeros(n + 1, np.int64), np.empty(n, np.int64)
+                balance = n_entered = 0
+                for i in range(n):
+                    # Entries tied in neural rank enter the tree together, after all of them are counted.
+                    while ordered[n_entered] < ordered[i]:
+                        node = levels[n_entered]
+                        equal[node] += 1
+                        while node <= n:
+                            tree[node] += 1
+                            node += node & -node
+                        n_entered += 1
+                    levels[i] = int(models[model, start + origin[i]] + (n + 1) / 2)
+                    n_below, node = 0, levels[i] - 1
+                    while node > 0:
+                        n_below += tree[node]
+                        node -= node & -node
+                    balance += 2 * n_below + equal[levels[i]] - n_entered
+                taus[region, model, segment] = balance / (n * (n - 1) / 2)
+    return taus

@@ -1,0 +1,332 @@
+"""Standard and vector RSA: how well model RDMs agree with each region's distances."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nipype_rsa.core.analysis import Analysis
+from nipype_rsa.core.chunks import MIN_VOXELS, Workers
+from nipype_rsa.core.design import Schedule
+from nipype_rsa.core.errors import InputError
+from nipype_rsa.core.exchangeability import Similarity, choose_scheme
+from nipype_rsa.core.labels import Labels, equal_rows
+from nipype_rsa.core.limits import check_limit
+from nipype_rsa.core.memo import Memo
+from nipype_rsa.core.rdm.comparison import Comparison
+from nipype_rsa.core.rdm.distances import BATCH_VALUES, Distances
+from nipype_rsa.core.rdm.models import aligned_model
+from nipype_rsa.core.rdm.rdms import RDMs, trial_labels
+from nipype_rsa.core.regions import Regions
+from nipype_rsa.core.relabelling import Relabelling
+from nipype_rsa.core.results import RESERVED_COLUMNS, Result, region_table
+from nipype_rsa.core.settings import COMPARISONS, VECTOR_COMPARISONS, PermutationOptions
+
+_DRAWN_MODEL_BYTES = 2**28
+
+
+def standard_rsa(
+    patterns: Any,
+    conditions: Any,
+    models: Mapping[str, pd.DataFrame],
+    regions: Regions | None = None,
+    metric: str = "correlation",
+    method: str = "spearman",
+    *,
+    blocks: Any = None,
+    noise: Any = None,
+    exclude_same_block: bool | None = None,
+    n_permutations: int = 0,
+    seed: int = 0,
+    scheme: str = "auto",
+    n_jobs: int = 1,
+    progress: bool = True,
+) -> Result:
+    """Compare each region's RDM with model RDMs. ``scores`` has a column for each model.
+
+    Parameters
+    ----------
+    models : dict of DataFrame
+        Square tables of distances, labelled by condition.
+    metric, blocks, noise
+        As in `compute_rdms`.
+    method : {"spearman", "pearson", "tau-a", "cosine", "whitened-cosine", "whitened-pearson", "regression"}
+        Regression fits all models at once, and gives ``beta_`` and ``semipartial_`` of each.
+    exclude_same_block : bool
+        As in `compute_rdms`, but on by default when there are several blocks: shared noise biases such pairs.
+    n_permutations, seed, scheme
+        A test by relabelling conditions, with the same columns as `permutation_test` gives.
+    """
+    labels, runs = trial_labels(conditions, blocks)
+    exclude = bool(runs and runs.n_distinct > 1) if exclude_same_block is None else exclude_same_block
+    test = PermutationOptions(n_permutations, scheme, random_seed=seed)
+    analysis = StandardRSA(Distances(labels, runs, metric, noise, exclude), models, method, test)
+    return analysis.run(patterns, regions, Workers(n_jobs, progress)).warned()
+
+
+def vector_rsa(
+    patterns: Any,
+    conditions: Any,
+    models: Mapping[str, pd.DataFrame],
+    regions: Regions | None = None,
+    metric: str = "correlation",
+    method: str = "spearman",
+    *,
+    blocks: Any,
+    n_permutations: int = 0,
+    seed: int = 0,
+    scheme: str = "auto",
+    n_jobs: int = 1,
+    progress: bool = True,
+) -> Result:
+    """For each trial, compare its neural and model distances to the trials of other blocks.
+
+    ``trials`` has each trial's score for each model, and ``scores`` their means. ``metric`` is correlation, cosine
+    or euclidean; ``method`` is spearman, pearson, tau-a or cosine. The rest is as in `standard_rsa`.
+    """
+    test = PermutationOptions(n_permutations, scheme, random_seed=seed)
+    analysis = VectorRSA(*trial_labels(conditions, blocks), models, metric, method, test)
+    return analysis.run(patterns, regions, Workers(n_jobs, progress)).warned()
+
+
+def compare_rdms(
+    rdms: RDMs,
+    models: Mapping[str, pd.DataFrame],
+    method: str = "spearman",
+    *,
+    n_permutations: int = 0,
+    seed: int = 0,
+    scheme: str = "auto",
+) -> Result:
+    """`standard_rsa` for RDMs that are already computed. Pairs that no region has a distance for are left out."""
+    test = PermutationOptions(n_permutations, scheme, random_seed=seed)
+    return compare_stored(rdms, models, method, test).warned()
+
+
+def compare_stored(rdms: RDMs, models: Mapping[str, pd.DataFrame], method: str, test: PermutationOptions) -> Result:
+    """`compare_rdms`, with its options in one piece."""
+    stored = _Stored(rdms)
+    # Only the sizes matter here, for the counts of voxels in the scores.
+    sizes = stored.n_voxels + (0 if rdms.n_dropped_voxels is None else rdms.n_dropped_voxels)
+    regions = Regions(rdms.regions, np.append(0, np.cumsum(sizes)), np.empty(0, np.uint32), 0)
+    result = StandardRSA(stored, models, method, test).run(np.empty((stored.n_trials, 0)), regions, Workers())
+    if rdms.n_voxels is None:
+        result.scores[["n_voxels", "n_dropped_voxels"]] = np.nan, 0
+    return result
+
+
+class StandardRSA(Analysis):
+    methods: tuple[str, ...] = COMPARISONS
+
+    def __init__(
+        self, distances: Any, models: Mapping[str, pd.DataFrame], method: str, test: PermutationOptions
+    ) -> None:
+        super().__init__(test)
+        self.distances, self.n_trials = distances, distances.n_trials
+        if method not in self.methods:
+            raise InputError(f"the RSA method must be one of {', '.join(self.methods)}; got {method!r}")
+        if not isinstance(models, Mapping) or not models:
+            raise InputError("models must be a dict of at least one named, square DataFrame")
+        if taken := RESERVED_COLUMNS & set(models):
+            raise InputError(f"a model cannot be named {taken.pop()}, which is another column of the scores")
+        self.matrices = np.array([aligned_model(name, table, self.conditions.names) for name, table in models.items()])
+        self.pairs, *layout = self._entries()
+        if len(self.pairs) < 3:
+            raise InputError(f"RSA needs at least three distances to compare; there are {len(self.pairs)}")
+        self.comparison = Comparison(method, [str(name) for name in models], *layout)
+        self.comparison.check(self._model_vectors(None))
+        self.tested = tuple(self.comparison.columns[: len(models)])
+        if test.n_permutations:
+            self.relabelling = self._relabelling()
+
+    @property
+    def conditions(self) -> Labels:
+        return self.distances.conditions
+
+    def own_settings(self) -> dict[str, Any]:
+        return self.distances.settings() | {"rsa_method": self.comparison.method, "models": self.comparison.names}
+
+    def own_warnings(self) -> list[str]:
+        blocks = self.distances.blocks
+        if blocks and blocks.n_distinct == 1:
+            return ["All pairs of conditions come from one run, so noise that they share can bias the scores."]
+        return []
+
+    def check(self, regions: Regions) -> None:
+        self.distances.check(regions)
+
+    def peak_bytes(self, regions: Regions) -> int:
+        n_values = len(self.pairs) * len(self.matrices)
+        drawn = min(_DRAWN_MODEL_BYTES, 8 * n_values * self.test.n_permutations)
+        batch = min(len(regions) * len(self.pairs), 2 * BATCH_VALUES)
+        return self.distances.peak_bytes(regions) + drawn + 8 * (3 * batch + 6 * n_values + 2 * self.matrices.size)
+
+    def observe(self, patterns: Any, regions: Regions, workers: Workers) -> Result:
+        comparison, settings, notes = self.comparison, self.settings(), self.warnings()
+        raw_models = self._model_vectors(None)
+        models = comparison.models(raw_models)
+        scores = np.full((len(comparison.columns), len(regions)), np.nan)
+        n_voxels = np.zeros(len(regions), dtype=np.int64)
+        by_trial = self._empty_trial_scores(regions)
+
+        def analyse(positions: np.ndarray) -> None:
+            chunk = self.distances.load(patterns, regions, positions)
+            n_voxels[positions] = chunk.n_voxels
+            for places, vectors in self._vectors(chunk):
+                neural = comparison.neural(vectors)
+                scores[: len(models), places] = comparison.scores(neural, models).T
+                if comparison.method == "regression":
+                    scores[len(models) :, places] = comparison.coefficients(vectors, raw_models).T
+                if by_trial is not None:
+                    by_trial[places] = comparison.segment_scores(neural, models)
+
+        workers.run(analyse, self.distances.chunks(regions, workers.n_cores), "RSA")
+        columns = dict(zip(comparison.columns, scores, strict=True))
+        table = region_table(regions.ids, regions.sizes, n_voxels, columns, np.isnan(scores).all(axis=0))
+        return Result(table, settings, notes, trials=None if by_trial is None else self._trial_table(regions, by_trial))
+
+    def fill_null(
+        self, null: dict[str, np.ndarray], patterns: Any, regions: Regions, draws: range, workers: Workers
+    ) -> None:
+        comparison, drawn = self.comparison, Memo(_DRAWN_MODEL_BYTES)
+        step = 1 + BATCH_VALUES // (len(self.pairs) * len(self.matrices))
+
+        def models(start: int) -> np.ndarray:
+            return np.concatenate(
+                [comparison.models(self._model_vectors(draw)) for draw in draws[start : start + step]]
+            )
+
+        def analyse(positions: np.ndarray) -> None:
+            for places, vectors in self._vectors(self.distances.load(patterns, regions, positions)):
+                neural = comparison.neural(vectors)
+                for start in range(0, len(draws), step):
+                    scores = comparison.scores(neural, drawn.get(start, partial(models, start)))
+                    for index, values in enumerate(null.values()):
+                        values[places, start : start + step] = scores[:, index :: len(null)]
+
+        workers.run(analyse, self.distances.chunks(regions, workers.n_cores), "Permutations")
+
+    def _entries(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Each entry's place among the distances and its two conditions, and where segments start."""
+        pairs = np.flatnonzero(self.distances.defined)
+        first, second = np.array(np.triu_indices(self.conditions.n_distinct, 1))[:, pairs]
+        return pairs, first, second, np.array([0, len(pairs)])
+
+    def _vectors(self, chunk: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for places, vectors in self.distances.batches(chunk):
+            yield places, vectors.take(self.pairs, axis=1)
+
+    def _model_vectors(self, draw: int | None) -> np.ndarray:
+        first, second = self.comparison.first, self.comparison.second
+        if draw is not None and self.relabelling:
+            labels = self.relabelling.draw(draw)[self.conditions.first_rows]
+            first, second = labels[first], labels[second]
+        return self.matrices[:, first, second]
+
+    def _relabelling(self) -> Relabelling:
+        if self.test.permutation_scheme == "predictions":
+            raise InputError("the permutation scheme 'predictions' is for feature RSA only")
+        conditions, blocks = self.conditions, self.distances.blocks
+        schedule = Schedule(conditions.codes, blocks.codes if blocks else np.zeros_like(conditions.codes))
+        spanning = (schedule.runs != schedule.runs[conditions.first_rows][conditions.codes]).any()
+        no_rotation = "conditions repeat across runs" if spanning else None
+        similarities = [Similarity.of_matrix(-matrix) for matrix in self.matrices]
+        # Without blocks, the rows need not be in the order shown: they may be means, sorted by category.
+        asked = "free" if self.test.permutation_scheme == "auto" and not blocks else self.test.permutation_scheme
+        scheme = choose_scheme(asked, similarities, schedule, no_rotation)
+        return Relabelling(
+            scheme, self.test.random_seed, conditions, schedule, equal_rows(np.hstack(list(self.matrices)))
+        )
+
+    def _empty_trial_scores(self, regions: Regions) -> np.ndarray | None:
+        return None
+
+    def _trial_table(self, regions: Regions, by_trial: np.ndarray) -> pd.DataFrame:
+        n = self.n_trials
+        table = {
+            "region": np.repeat(regions.ids, n),
+            "trial": np.tile(np.arange(n), len(regions)),
+            "condition": pd.Categorical.from_codes(np.tile(self.conditions.codes, len(regions)), self.conditions.names),
+        }
+        return pd.DataFrame(table | {name: by_trial[:, k].ravel() for k, name in enumerate(self.comparison.names)})
+
+
+class VectorRSA(StandardRSA):
+    methods = VECTOR_COMPARISONS
+
+    def __init__(
+        self,
+        conditions: Labels,
+        blocks: Labels | None,
+        models: Mapping[str, pd.DataFrame],
+        metric: str,
+        method: str,
+        test: PermutationOptions,
+        keep_trials: bool = True,
+    ) -> None:
+        if blocks is None or blocks.n_distinct < 2:
+            raise InputError("vector RSA compares each trial with those of other runs, so it needs at least two")
+        if metric not in ("correlation", "cosine", "euclidean"):
+            raise InputError(f"the metric of vector RSA must be correlation, cosine or euclidean; got {metric!r}")
+        self._conditions, self._keep_trials = conditions, keep_trials
+        trials = np.arange(len(conditions.codes))
+        super().__init__(Distances(Labels(trials, trials), blocks, metric, None, False), models, method, test)
+
+    @property
+    def conditions(self) -> Labels:
+        return self._conditions
+
+    def own_settings(self) -> dict[str, Any]:
+        return super().own_settings() | {"exclude_same_block": True}
+
+    def check(self, regions: Regions) -> None:
+        if self._keep_trials:
+            size = len(regions) * self.n_trials * len(self.matrices)
+            check_limit("scores of single trials", size, "Use fewer regions at a time")
+
+    def _entries(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        blocks, n = self.distances.blocks.codes, self.n_trials
+        trial, other = np.nonzero(blocks[:, None] != blocks)
+        low, high = np.minimum(trial, other), np.maximum(trial, other)
+        pairs = n * low - low * (low + 1) // 2 + high - low - 1
+        codes = self.conditions.codes
+        return pairs, codes[trial], codes[other], np.searchsorted(trial, np.arange(n + 1))
+
+    def _empty_trial_scores(self, regions: Regions) -> np.ndarray | None:
+        return np.full((len(regions), len(self.matrices), self.n_trials), np.nan) if self._keep_trials else None
+
+
+@dataclass
+class _StoredChunk:
+    positions: np.ndarray
+    n_voxels: np.ndarray
+
+
+class _Stored:
+    """Stands in for `Distances`, giving vectors that were computed before."""
+
+    def __init__(self, rdms: RDMs) -> None:
+        self._rdms = rdms
+        codes = np.arange(len(rdms.conditions)) if rdms.trial_conditions is None else rdms.trial_conditions
+        self.conditions, self.n_trials = Labels(rdms.conditions, codes), len(codes)
+        self.blocks = None if rdms.trial_blocks is None else Labels(np.unique(rdms.trial_blocks), rdms.trial_blocks)
+        self.defined = ~np.isnan(rdms.vectors).all(axis=0)
+        self.n_voxels = np.full(len(rdms.regions), MIN_VOXELS) if rdms.n_voxels is None else rdms.n_voxels
+
+    def settings(self) -> dict[str, Any]:
+        return {"rdm_metric": self._rdms.metric} | self._rdms.settings
+
+    def check(self, regions: Regions) -> None:
+        pass
+
+    def chunks(self, regions: Regions, n_cores: int) -> list[np.ndarray]:
+        return np.array_split(np.arange(len(regions)), min(len(regions), 1 + self._rdms.vectors.size // BATCH_VALUES))
+
+    def load(self, patterns: Any, regions: Regions, positions: np.ndarray) -> _StoredChunk:
+        return _StoredChunk(positions, self.n_voxels[positions])
+
+    def batches(self, chunk: _StoredChunk) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        yield chunk.positions, self._rdms.vectors[chunk.positions]

@@ -1,0 +1,127 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.stats import false_discovery_control
+
+from nipype_rsa import AnalysisWarning, FeatureDesign, FeatureModel, InputError, Regions, feature_rsa, permutation_test
+from nipype_rsa.core import inference
+from nipype_rsa.core.chunks import Workers
+from nipype_rsa.core.feature_rsa import FeatureRSA
+from nipype_rsa.core.model import METRICS
+from nipype_rsa.core.settings import PermutationOptions
+from tests.core.slow import simulate
+
+RIDGE = FeatureModel(method="ridge", lambda_selection="blocked")
+
+
+def analysis(design, scheme="auto", model=RIDGE, seed=0):
+    return FeatureRSA(design, model, PermutationOptions(50, scheme, METRICS, seed))
+
+
+@pytest.mark.parametrize("scheme", ["free", "within", "circular"])
+@pytest.mark.parametrize("method", ["ridge", "pls", "pca", "glmnet"])
+def test_a_draw_is_the_whole_analysis_again(rng, scheme, method):
+    x, f, blocks = simulate(rng, signal=1)
+    design, model = FeatureDesign(f, blocks), FeatureModel.for_study({"method": method})
+    regions = Regions.from_labels(np.arange(12) % 2 + 1)
+    result = permutation_test(x, design, model, regions, 3, scheme=scheme)
+    narrow = permutation_test(x, design, model, regions, 3, scheme=scheme, metrics=["pattern_discrimination"])
+    for draw in range(3):
+        relabelled = FeatureDesign(f[analysis(design, scheme).relabelling.draw(draw)], blocks)
+        expected = feature_rsa(x, relabelled, model, regions).scores
+        for metric in METRICS:
+            np.testing.assert_allclose(result.null[metric][:, draw], expected[metric], atol=1e-8)
+    np.testing.assert_allclose(narrow.null["pattern_discrimination"], result.null["pattern_discrimination"], atol=1e-12)
+    assert [name for name in narrow.scores if name.startswith("p_")] == ["p_pattern_discrimination"]
+
+
+@pytest.mark.parametrize("scheme", ["free", "within", "circular", "predictions"])
+def test_draws_do_not_depend_on_how_they_are_split(rng, scheme, monkeypatch):
+    x, f, blocks = simulate(rng)
+    tested, regions = analysis(FeatureDesign(f, blocks), scheme), Regions.from_labels(np.arange(12) % 2 + 1)
+    whole = tested.null(x, regions, range(6), Workers())
+    monkeypatch.setattr(inference, "_IN_MEMORY_BYTES", 0)
+    part = analysis(FeatureDesign(f, blocks), scheme).null(x, regions.part(1, 2), range(2, 6), Workers(2))
+    for metric in METRICS:
+        np.testing.assert_allclose(part[metric], whole[metric][1:, 2:], atol=1e-12)
+
+
+def test_draws_follow_stimulus_ids_and_keep_trials_together(rng):
+    features, names = rng.random((12, 3)), np.arange(12)
+    given = []
+    for ids in (names, names.astype(str)):
+        shown = np.concatenate([rng.permutation(12) for _ in range(3)])
+        design = FeatureDesign(features[shown], np.arange(36) // 12, ids[shown])
+        relabelling = analysis(design, "free").relabelling
+        pairs = set(zip(shown, design.stimuli.names[relabelling.draw(5)].astype(int), strict=True))
+        given.append((pairs, relabelling.settings(1)["draws_id"]))
+    assert given[0] == given[1]
+    assert len(given[0][0]) == 12
+
+
+def test_within_and_circular_stay_in_their_runs(rng):
+    _, f, blocks = simulate(rng)
+    within, circular = (analysis(FeatureDesign(f, blocks), s).relabelling.draw(1) for s in ("within", "circular"))
+    assert (blocks[within] == blocks).all() and (within != np.arange(48)).any()
+    assert (np.diff(circular.reshape(4, 12)) % 12 == 1).all() and (blocks[circular] == blocks).all()
+
+
+def test_auto_follows_the_design(rng):
+    blocks, f = np.arange(96) // 24, rng.standard_normal((96, 8))
+    by_run, by_order = f + rng.standard_normal((4, 8))[blocks], f + 2 * rng.standard_normal((24, 8)).repeat(4, axis=0)
+    chosen = [analysis(FeatureDesign(features, blocks)).relabelling.scheme for features in (f, by_run, by_order)]
+    assert chosen == ["free", "within", "circular"]
+    with pytest.raises(InputError, match=r"tied to the order .* the folds cut across runs"):
+        analysis(FeatureDesign(by_order, np.arange(96) % 4, runs=blocks))
+    repeated = FeatureDesign(np.tile(by_order[:24], (4, 1)), blocks, np.arange(96) % 24)
+    for scheme in ("auto", "circular"):
+        with pytest.raises(InputError, match="both trained on and tested"):
+            analysis(repeated, scheme)
+    assert analysis(repeated, "free").relabelling.scheme == "free"
+
+
+def test_ambiguous_and_tiny_designs(rng):
+    x, f, blocks = simulate(rng)
+    stimuli = np.arange(48) % 3
+    with pytest.raises(InputError, match="Give FeatureDesign the stimuli"):
+        permutation_test(x, FeatureDesign(f[stimuli], blocks), RIDGE)
+    with pytest.raises(InputError, match="different features"):
+        permutation_test(x, FeatureDesign(f, blocks, stimuli), RIDGE)
+    with pytest.raises(InputError, match="too few distinct relabellings"):
+        permutation_test(x, FeatureDesign(f[blocks], blocks, blocks), RIDGE, scheme="within")
+    with pytest.warns(AnalysisWarning, match="only 6 distinct relabellings"):
+        result = permutation_test(10 * f[stimuli, :1] + x, FeatureDesign(f[stimuli], blocks, stimuli), RIDGE, None, 60)
+    assert result.scores["p_mse"].item() > 0.08
+
+
+def test_p_values_by_hand(rng, monkeypatch):
+    monkeypatch.setattr(inference, "_BLOCK_VALUES", 100)
+    null = rng.standard_normal((6, 99)) * np.arange(1, 7)[:, None]
+    observed = np.array([3, 0, 6, null[3, 0] + 1e-14, np.nan, -2])
+    null[4] = np.nan
+    found, known = pd.DataFrame(inference.summarize(observed, null)), [0, 1, 2, 3, 5]
+    assert found.loc[4].isna().all()
+    found, observed, null = found.loc[known], observed[known], null[known]
+    p = (1 + (null >= observed[:, None] - 1e-12).sum(axis=1)) / 100
+    pooled = np.column_stack([observed, null])
+    z = (pooled - pooled.mean(axis=1, keepdims=True)) / pooled.std(axis=1, ddof=1, keepdims=True)
+    np.testing.assert_allclose(found["p"], p)
+    np.testing.assert_allclose(found["pfwe"], (z.max(axis=0) >= z[:, :1] - 1e-12).mean(axis=1))
+    np.testing.assert_allclose(found["pfdr"], false_discovery_control(p))
+    np.testing.assert_allclose(found["z"], (observed - null.mean(axis=1)) / null.std(axis=1, ddof=1))
+
+
+def test_lower_mse_is_better(rng):
+    x, f, blocks = simulate(rng, signal=2)
+    row = permutation_test(x, FeatureDesign(f, blocks), RIDGE, n_permutations=19).scores.iloc[0]
+    assert row["p_mse"] == row["pfwe_mse"] == 0.05
+    assert row["z_mse"] > 3 and row["null_mean_mse"] > row["mse"]
+
+
+def test_miyawaki(real_data):
+    data = np.load(real_data / "miyawaki2008-figures/patterns.npz")
+    design = FeatureDesign(data["features"], data["block"], data["stimulus"])
+    model = FeatureModel(method="ridge", constant_features="drop")
+    row = permutation_test(data["patterns"], design, model, n_permutations=199).scores.iloc[0]
+    assert [round(row[metric], 3) for metric in METRICS[:4]] == [0.487, 0.540, 0.926, 0.510]
+    assert row["p_pattern_discrimination"] <= 0.05
