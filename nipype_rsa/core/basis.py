@@ -14,45 +14,52 @@ _WELL_RESOLVED = 1e-6
 
 
 class Basis(NamedTuple):
-    """With E = U D Vᵀ the standardised training features, ``coordinates`` is E V / D for every row of the table.
+    """With E = U D Vᵀ the standardised training features, a row's coordinates are its features times V/D.
 
-    So its training rows are U, and the least-squares prediction of any row is its coordinates times UᵀY.
+    So the training rows' coordinates are U, and the least-squares prediction of any row is its coordinates times UᵀY.
+    ``matrix`` holds the coordinates of every row of the table. In a compact basis, which has a ``mean``, it holds
+    the (n_features, rank) weights that give them from centred features.
     """
 
     singular: np.ndarray
-    coordinates: np.ndarray
+    matrix: np.ndarray
+    mean: np.ndarray | None = None
 
     @property
     def nbytes(self) -> int:
-        return self.coordinates.nbytes
+        return self.matrix.nbytes
 
 
-def decompose(table: np.ndarray, train: np.ndarray, scale: bool) -> Basis:
-    """Decompose the training rows of a (n_features, n_rows) table, z-scored or only centred."""
+def decompose(
+    table: np.ndarray, train: np.ndarray, scale: bool, compact: bool = False, most: int | None = None
+) -> Basis:
+    """Decompose the training rows of a (n_features, n_rows) table, z-scored or only centred.
+
+    Only the first ``most`` directions are kept.
+    """
     z_scores, scaling = standardize(table, train)
     used = scaling if scale else scaling.unscaled()
-    everyone = used.apply(table, np.arange(table.shape[1]))
     training = z_scores if scale else used.apply(table, train)
-    wide = len(table) > len(train)
+    wide = len(table) > len(train) and not compact
     squares, vectors = _descending_eigh(training.T @ training if wide else training @ training.T)
-    if squares[0] <= 0:
-        return Basis(np.empty(0), np.empty((table.shape[1], 0)))
-    rank = int(np.count_nonzero(squares > _WELL_RESOLVED * squares[0]))
-    if rank < min(int(np.count_nonzero(scaling.sd)), len(train) - 1) and not (
-        scale and squares[rank] <= _NEGLIGIBLE * squares[0]
-    ):
-        singular, directions = _careful_svd(z_scores, training, scaling)
-        return Basis(singular, everyone.T @ (directions / singular))
-    if wide:
-        return Basis(np.sqrt(squares[:rank]), (everyone.T @ training) @ (vectors[:, :rank] / squares[:rank]))
-    singular = np.sqrt(squares[:rank])
-    return Basis(singular, everyone.T @ (vectors[:, :rank] / singular))
+    rank = len(squares)
+    if not squares[-1] > _WELL_RESOLVED * squares[0]:
+        rank = int(np.count_nonzero(squares > _WELL_RESOLVED * squares[0]))
+        full = rank == min(int(np.count_nonzero(scaling.sd)), len(train) - 1)
+        if not full and not (scale and squares[rank] <= _NEGLIGIBLE * squares[0]):
+            squares, vectors = _careful_svd(z_scores, training, scaling)
+            rank, wide = len(squares), False
+    singular = np.sqrt(squares[:rank][:most])
+    weights = vectors[:, : len(singular)] / singular
+    if compact:
+        return Basis(singular, weights * used.inverse[:, None], used.mean)
+    everyone = used.apply(table, np.arange(table.shape[1])).T
+    return Basis(singular, (everyone @ training) @ (weights / singular) if wide else everyone @ weights)
 
 
 def _descending_eigh(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Eigenvalues from the largest down, with eigenvectors as columns."""
     # LAPACK directly: on 16 features the checks of the usual wrappers cost as much as the work.
-    values, vectors, failed = lapack.dsyevd(matrix)
+    values, vectors, failed = lapack.dsyevd(matrix.T, overwrite_a=True)
     if failed:
         raise np.linalg.LinAlgError("the eigenvalues of the features did not converge")
     return values[::-1], vectors[:, ::-1]
@@ -61,9 +68,8 @@ def _descending_eigh(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _careful_svd(z_scores: np.ndarray, training: np.ndarray, scaling: Scaling) -> tuple[np.ndarray, np.ndarray]:
     # The rank is that of the z-scores, so that it does not depend on units.
     spectrum = svd(z_scores, compute_uv=False) ** 2
-    rank = np.count_nonzero(spectrum > _NEGLIGIBLE * spectrum[0])
     # Largest units first: QR iteration then resolves the small singular values of a graded matrix too.
     order = np.argsort(-scaling.sd, kind="stable")
     _, singular, transposed = svd(training[order].T, full_matrices=False, lapack_driver="gesvd")
-    rank = min(rank, np.count_nonzero(singular))
-    return singular[:rank], transposed[:rank, np.argsort(order)].T
+    rank = np.count_nonzero((spectrum > _NEGLIGIBLE * spectrum[0]) & (singular > 0))
+    return singular[:rank] ** 2, transposed[:rank, np.argsort(order)].T

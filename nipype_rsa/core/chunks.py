@@ -1,6 +1,7 @@
 """Working through regions a chunk at a time, on threads, in bounded memory."""
 
 import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
@@ -111,7 +112,8 @@ class Workers:
         if self.progress and len(tasks) > 1:
             from tqdm.auto import tqdm
 
-            done = tqdm(done, desc=label, total=len(tasks), delay=2, leave=False, unit="step")
+            pause = 0.5 if sys.stderr.isatty() else 5
+            done = tqdm(done, desc=label, total=len(tasks), delay=2, mininterval=pause, leave=False, unit="step")
         with blas_threads(self.n_cores // n_threads):
             for _ in done:
                 pass

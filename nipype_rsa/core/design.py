@@ -80,7 +80,7 @@ class FeatureDesign:
         self.hold_out_stimuli = hold_out_stimuli
         self.folds = self._block_folds() if cv is None else self._splitter_folds(cv)
         for fold in self.folds:
-            self._check_training_size(fold.train, f"fold {fold.name}")
+            self._check_training_size(fold.train, fold.name)
 
     @classmethod
     def from_similarity(cls, similarity: Any, blocks: Any, k: int = 0, **design: Any) -> "FeatureDesign":
@@ -118,12 +118,20 @@ class FeatureDesign:
         return all(np.array_equal(self.features[row], self.features[first[row]]) for row in repeats)
 
     @cached_property
+    def tests_trained_stimuli(self) -> bool:
+        """Whether any fold tests a stimulus that it also trains on."""
+        codes = self.units.codes
+        return self.stimuli is not None and any(
+            np.isin(codes[test], codes[train]).any() for _, train, test in self.folds
+        )
+
+    @cached_property
     def inner_splits(self) -> list[InnerSplit]:
         """The splits of blocked tuning. Folds that leave the same training rows share one."""
         splits: dict[bytes, InnerSplit] = {}
         for index, fold in enumerate(self.folds):
             codes = self.blocks.codes[fold.train]
-            blocks = np.unique(codes)
+            blocks = np.flatnonzero(np.bincount(codes))
             if len(blocks) < 2:
                 raise InputError(
                     f"blocked tuning needs at least two training blocks, but fold {fold.name} has {len(blocks)}. "
@@ -133,7 +141,7 @@ class FeatureDesign:
                 inside = codes == block
                 test = fold.train[inside]
                 train = self._without_stimuli_of(test, fold.train[~inside])
-                self._check_training_size(train, f"tuning fold {fold.name} on block {self.blocks.names[block]}")
+                self._check_training_size(train, fold.name, self.blocks.names[block])
                 splits.setdefault(train.tobytes(), InnerSplit(train)).segments.append((index, test))
         return list(splits.values())
 
@@ -176,8 +184,9 @@ class FeatureDesign:
         held_out[self.units.codes[test]] = True
         return train[~held_out[self.units.codes[train]]]
 
-    def _check_training_size(self, train: np.ndarray, where: str) -> None:
+    def _check_training_size(self, train: np.ndarray, fold: Any, block: Any = None) -> None:
         if len(train) < 3:
+            where = f"fold {fold}" if block is None else f"tuning fold {fold} on block {block}"
             cause = " once its held-out stimuli are dropped" if self.hold_out_stimuli else ""
             raise InputError(f"{where} has {count(len(train), 'training trial')}{cause}, and needs at least 3")
 
@@ -196,7 +205,7 @@ def _feature_matrix(features: Any) -> np.ndarray:
     check_limit("features", int(np.prod(shape[1:])))
     check_limit("values in the feature matrix", int(np.prod(shape)))
     try:
-        matrix = np.array(features, dtype=np.float64).reshape(shape[0], -1)
+        matrix = np.array(features, dtype=np.float64, order="C").reshape(shape[0], -1)
     except (TypeError, ValueError) as error:
         raise InputError(f"features must be numbers: {error}") from None
     if not np.isfinite(matrix).all():

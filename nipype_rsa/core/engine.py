@@ -15,7 +15,7 @@ from nipype_rsa.core.metrics import Scorer, n_pairs
 from nipype_rsa.core.model import FeatureModel
 from nipype_rsa.core.regions import Regions
 from nipype_rsa.core.scaling import Scaling
-from nipype_rsa.core.training import Training
+from nipype_rsa.core.training import Sample, Training
 from nipype_rsa.core.tuning import check_tunable, tune_by_block
 
 # In float64 values. A chunk is tuned at once, and then predicted and scored in batches that stay in cache.
@@ -55,7 +55,7 @@ class Engine:
             check_tunable(design, model)
         self.table = FeatureTable(design, model)
         self.estimator = ESTIMATORS[model.method](model, self.table)
-        self._rank = min(*self.table.values.shape, self.estimator.max_rank or design.n_trials)
+        self._rank = min(*self.table.values.shape, self.table.max_rank or design.n_trials)
         self._chunk_voxels = max(MIN_CHUNK_VOXELS, CHUNK_VALUES // (design.n_trials + len(design.folds) * self._rank))
 
     def chunks(self, regions: Regions, n_cores: int = 1) -> list[np.ndarray]:
@@ -83,15 +83,15 @@ class Engine:
         """Tune the chunk's regions, and then give their predictions a batch at a time."""
         if not len(chunk.regions):
             return
-        estimator, folds = self.estimator, self.design.folds
+        estimator, folds, sample = self.estimator, self.design.folds, Sample(chunk.values, features)
         blocked = self.model.selector == "blocked"
-        chosen = dict(enumerate(tune_by_block(estimator, chunk.values, features, chunk.regions))) if blocked else {}
+        chosen = dict(enumerate(tune_by_block(estimator, sample, chunk.regions))) if blocked else {}
         kept: dict[int, tuple[Training, np.ndarray]] = {}
 
         def outcomes(place: slice, regions: Regions) -> Iterator[FoldOutcome]:
             for index, fold in enumerate(folds):
                 training, observed = kept.pop(index, (None, None))
-                training = training or Training(chunk.values, features, fold.train, estimator.max_rank)
+                training = training or Training(sample, fold.train)
                 if index not in chosen:
                     chosen[index] = estimator.select(training, chunk.regions)
                 prediction = estimator.fit(training, regions).predict(fold.test, chosen[index][place])

@@ -118,6 +118,11 @@ class FeatureRSA(Analysis):
                 f"{n_single:,} of {count(len(folds), 'fold')} test one trial, which has no rival: they add nothing to "
                 "pattern_discrimination, pattern_rank_percentile or rdm_correlation."
             )
+        if self.design.tests_trained_stimuli:
+            messages.append(
+                "Some stimuli are both trained on and tested. Any rich features can memorise those, in the draws of a "
+                "permutation test too, so high scores need not favour these features and the test has little power."
+            )
         if self.engine.total_pairs < 3:
             messages.append("The folds hold fewer than three pairs of trials, so there is no rdm_correlation.")
         return messages

@@ -54,10 +54,10 @@ def _check_units(design: FeatureDesign, kinds: np.ndarray) -> None:
 def _why_no_rotation(design: FeatureDesign) -> str | None:
     if design.averaged:
         return "the folds hold out stimuli, not runs"
+    if design.tests_trained_stimuli:
+        return "some stimuli are both trained on and tested"
     by_run = np.argsort(design.runs.codes, kind="stable")
     for fold in design.folds:
-        if np.isin(design.units.codes[fold.test], design.units.codes[fold.train]).any():
-            return "some stimuli are both trained on and tested"
         places = np.flatnonzero(np.isin(by_run, fold.test))
         if ((np.diff(places) > 1) & (np.diff(design.runs.codes[by_run[places]]) == 0)).any():
             return "the folds cut across runs"

@@ -1,12 +1,14 @@
 """The feature side of a fit, prepared once per split and shared by all regions."""
 
 from collections.abc import Callable, Hashable
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
 from nipype_rsa.core.basis import Basis, decompose
-from nipype_rsa.core.design import FeatureDesign
+from nipype_rsa.core.cells import find_cells
+from nipype_rsa.core.design import FeatureDesign, Fold, InnerSplit
 from nipype_rsa.core.errors import InputError, count
 from nipype_rsa.core.memo import Memo
 from nipype_rsa.core.model import FeatureModel
@@ -17,6 +19,8 @@ Value = TypeVar("Value")
 #: The most that remembered decompositions take, for the observed design and again for the draw in hand.
 MEMO_BYTES = 256 * 2**20
 _FLAT_SPECTRUM = 1.02
+# From this size on, a tall table is worked with through its products with the patterns.
+_COMPACT_VALUES = 2**17
 
 
 class FeatureTable:
@@ -29,10 +33,17 @@ class FeatureTable:
         self.warnings: list[str] = []
         by_stimulus = design.stimuli is not None and design.features_follow_stimuli
         rows = design.units.codes if by_stimulus else np.arange(design.n_trials)
-        self.values = np.array(
-            (design.features[design.units.first_rows] if by_stimulus else design.features).T, order="C"
-        )
-        self.n_splits = len(design.folds) + (len(design.inner_splits) if model.selector == "blocked" else 0)
+        #: (n_rows, n_features), and its transpose.
+        self.by_row = design.features[design.units.first_rows] if by_stimulus else design.features
+        self.values = np.array(self.by_row.T, order="C")
+        # PCA needs only its components, unless they turn as single rows are left out.
+        self.max_rank = model.max_comps if model.method == "pca" and model.selector != "loo" else None
+        splits: list[Fold | InnerSplit] = [*design.folds, *(design.inner_splits if model.selector == "blocked" else [])]
+        self.n_splits, n_features = len(splits), len(self.values)
+        tall = 3 * n_features < 2 * min(len(split.train) for split in splits)
+        self.compact = tall and self.values.size >= _COMPACT_VALUES
+        cells = find_cells((split.train for split in splits), design.n_trials) if self.compact else None
+        self.cells = cells if cells and cells.n_distinct * n_features <= 3 * design.n_trials else None
         # A relabelling within blocks trains on the same rows in another order, and so finds its basis here.
         self.bases = Memo(MEMO_BYTES, max_items=self.n_splits)
         self.n_varying = self._check_constants(rows, model)
@@ -92,7 +103,8 @@ class Features:
         rows.sort()
         key = rows.tobytes()
         table = self.table
-        return self.remember(key, lambda: table.bases.get(key, lambda: decompose(table.values, rows, table.scale)))
+        make = partial(decompose, table.values, rows, table.scale, table.compact, table.max_rank)
+        return self._memo.get(key, partial(table.bases.get, key, make))
 
     def standardized(self, train: np.ndarray) -> np.ndarray:
         """Every trial's features, standardised on the training trials: (n_features, n_trials)."""

@@ -5,7 +5,6 @@ import numpy as np
 from nipype_rsa.core.compiled import kernel
 
 MAX_STEPS = 64
-_TOLERANCE = 1e-11
 _MAX_RESTARTS = 100
 # A fixed start with no structure, so that no real matrix has its leading eigenvector at right angles to it.
 _START = np.random.default_rng(0).standard_normal(1021)
@@ -39,8 +38,10 @@ def multiply(matrix: np.ndarray, vector: np.ndarray, out: np.ndarray) -> None:
 
 
 @kernel
-def leading_eigenvector(matrix: np.ndarray, vector: np.ndarray, space: np.ndarray) -> None:
-    """Write it into ``vector``. ``space`` is scratch: (min(n, MAX_STEPS) + 4, max(n, MAX_STEPS)).
+def leading_eigenvector(matrix: np.ndarray, vector: np.ndarray, space: np.ndarray, tolerance: float) -> None:
+    """Write it into ``vector``, with a relative residual within the tolerance.
+
+    ``space`` is scratch: (min(n, MAX_STEPS) + 4, max(n, MAX_STEPS)).
 
     Lanczos iteration. Its basis stays orthogonal until the leading pair converges, which is when it stops;
     the residual is then checked directly, and it starts again from its answer if that fails.
@@ -49,12 +50,12 @@ def leading_eigenvector(matrix: np.ndarray, vector: np.ndarray, space: np.ndarra
     for i in range(n):
         vector[i] = _START[i % len(_START)]
     for _ in range(_MAX_RESTARTS):
-        if _iterate(matrix, vector, space):
+        if _iterate(matrix, vector, space, tolerance):
             return
 
 
 @kernel
-def _iterate(matrix: np.ndarray, vector: np.ndarray, space: np.ndarray) -> bool:
+def _iterate(matrix: np.ndarray, vector: np.ndarray, space: np.ndarray, tolerance: float) -> bool:
     """Improve the vector, and say whether it was an eigenvector already."""
     n, max_steps = len(matrix), len(space) - 4
     diagonal, beside, weights = space[-1], space[-2], space[-3]
@@ -76,17 +77,17 @@ def _iterate(matrix: np.ndarray, vector: np.ndarray, space: np.ndarray) -> bool:
         beta = np.sqrt(squares)
         diagonal[m], beside[m], largest = alpha, beta, max(largest, alpha)
         steps = m + 1
-        if steps == 1 and beta <= 2 * _TOLERANCE * alpha:
+        if steps == 1 and beta <= 2 * tolerance * alpha:
             for i in range(n):
                 vector[i] = space[0, i]
             return True
         if steps >= min(next_check, max_steps) or beta < 1e-3 * largest:
             residual = _top_ritz_vector(diagonal, beside, steps, largest, weights)
-            if not residual > _TOLERANCE or steps == max_steps:
+            if not residual > tolerance or steps == max_steps:
                 break
             # Check again a little before the present rate would reach the tolerance.
             rate = min(np.log(residual / last_residual) / (steps - last_check), -0.1)
-            next_check = steps + max(1, min(8, int(0.8 * np.log(_TOLERANCE / residual) / rate)))
+            next_check = steps + max(1, min(8, int(0.8 * np.log(tolerance / residual) / rate)))
             last_check, last_residual = steps, residual
         inverse_length = 1 / beta
         for i in range(n):

@@ -81,12 +81,12 @@ def region_table(
 def _score_warnings(scores: pd.DataFrame) -> list[str]:
     messages = []
     of_all = f"of {count(len(scores), 'region')}"
-    if (dropped := scores["n_dropped_voxels"].to_numpy()).any():
+    if (dropped := scores["n_dropped_voxels"].values).any():
         messages.append(
             f"Dropped voxels that are constant or not finite from {np.count_nonzero(dropped):,} {of_all} "
             f"(at most {dropped.max():,} from one)."
         )
-    status = scores["status"].to_numpy()
+    status = np.asarray(scores["status"].values)
     for cause in sorted(set(status) - {OK}):
         failed = scores.index[status == cause]
         messages.append(f"No scores for {len(failed):,} {of_all} ({first_few(failed)}): {cause}.")
@@ -95,6 +95,6 @@ def _score_warnings(scores: pd.DataFrame) -> list[str]:
         ("min", "smallest", "Smaller lambdas may predict better; with gcv and many features, prefer blocked."),
     ):
         column = f"lambda_{end}_boundary_fraction"
-        if column in scores and (n_regions := np.count_nonzero(scores[column].to_numpy() > 0.5)):
+        if column in scores and (n_regions := np.count_nonzero(scores[column].values > 0.5)):
             messages.append(f"In {n_regions:,} {of_all}, most folds chose the {word} penalty of the grid. {meaning}")
     return messages

@@ -5,12 +5,11 @@ import numpy as np
 from nipype_rsa.core.design import FeatureDesign
 from nipype_rsa.core.errors import InputError
 from nipype_rsa.core.estimators.base import Estimator, Path
-from nipype_rsa.core.features import Features
 from nipype_rsa.core.matching import match
 from nipype_rsa.core.model import MATCHING_METRICS, FeatureModel
 from nipype_rsa.core.regions import Regions
 from nipype_rsa.core.selection import Losses
-from nipype_rsa.core.training import Training
+from nipype_rsa.core.training import Sample, Training
 
 
 def check_tunable(design: FeatureDesign, model: FeatureModel) -> None:
@@ -25,17 +24,14 @@ def check_tunable(design: FeatureDesign, model: FeatureModel) -> None:
                 )
 
 
-def tune_by_block(estimator: Estimator, values: np.ndarray, features: Features, regions: Regions) -> list[np.ndarray]:
+def tune_by_block(estimator: Estimator, sample: Sample, regions: Regions) -> list[np.ndarray]:
     """For each outer fold, each region's value of the estimator's parameter."""
-    design, model = features.table.design, estimator.model
-    grids = [
-        estimator.candidates(Training(values, features, fold.train, estimator.max_rank), regions)
-        for fold in design.folds
-    ]
+    design, model = sample.features.table.design, estimator.model
+    grids = [estimator.candidates(Training(sample, fold.train), regions) for fold in design.folds]
     losses = [Losses(len(regions), grid.shape[-1]) for grid in grids]
     per_voxel = 1 / regions.sizes[None, :, None]
     for split in design.inner_splits:
-        training = Training(values, features, split.train, estimator.max_rank)
+        training = Training(sample, split.train)
         path = estimator.fit(training, regions)
         for fold, test in split.segments:
             candidates = estimator.supported(training, grids[fold])

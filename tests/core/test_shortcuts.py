@@ -6,7 +6,7 @@ from scipy.stats import rankdata
 from sklearn.model_selection import RepeatedKFold
 
 from nipype_rsa import FeatureDesign, FeatureModel, Regions, feature_rsa
-from nipype_rsa.core import lanczos
+from nipype_rsa.core import features, lanczos
 from nipype_rsa.core.model import METRICS
 from nipype_rsa.core.ranks import centred_ranks
 from tests.core import slow
@@ -27,7 +27,6 @@ SHAPES = {
     "tall": {},
     "wide": {"n_trials": 24, "n_features": 60, "n_voxels": 30},
     "few-voxels": {"n_features": 14, "n_voxels": 6},
-    "many-trials": {"n_trials": 160, "n_features": 6, "n_voxels": 8},
 }
 
 
@@ -50,8 +49,22 @@ def test_equals_slow_loop(rng, name, shape):
 
 
 @pytest.mark.parametrize("name", MODELS)
-def test_holding_out_stimuli(rng, name):
-    x, f, blocks = slow.simulate(rng, n_trials=64, signal=1)
+def test_tall_designs_work_from_sums_over_blocks(rng, name, monkeypatch):
+    monkeypatch.setattr(features, "_COMPACT_VALUES", 0)
+    x, f, blocks = slow.simulate(rng, signal=1)
+    assert features.FeatureTable(FeatureDesign(f, blocks), FeatureModel()).cells.n_distinct == 4
+    check(name, x + blocks[:, None], f + 100 + blocks[:, None] / 3, blocks)
+
+
+def test_large_parcels_work_from_their_gram_matrices(rng):
+    check("ridge-blocked", *slow.simulate(rng, n_trials=160, n_features=70, n_voxels=30, signal=2))
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("compact_from", [0, 10**9])
+def test_holding_out_stimuli(rng, name, compact_from, monkeypatch):
+    monkeypatch.setattr(features, "_COMPACT_VALUES", compact_from)
+    x, f, blocks = slow.simulate(rng, n_trials=64, n_features=12, signal=1)
     stimuli = np.arange(64)
     stimuli[rng.choice(64, 12, replace=False)] = rng.choice(64, 12)
     design = FeatureDesign(f[stimuli], blocks, stimuli, hold_out_stimuli=True)
@@ -120,7 +133,7 @@ def test_lanczos(rng, n, spectrum):
     }[spectrum]
     vectors = np.linalg.qr(rng.standard_normal((n, n)))[0]
     found, space = np.empty(n), np.empty((min(n, lanczos.MAX_STEPS) + 4, max(n, lanczos.MAX_STEPS)))
-    lanczos.leading_eigenvector((vectors * values) @ vectors.T, found, space)
+    lanczos.leading_eigenvector((vectors * values) @ vectors.T, found, space, 1e-11)
     np.testing.assert_allclose(found * np.sign(found @ vectors[:, 0]), vectors[:, 0], atol=1e-7)
 
 

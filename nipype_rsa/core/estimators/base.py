@@ -33,8 +33,6 @@ class Estimator(ABC):
 
     #: The name of the tuning parameter in the folds table.
     parameter: ClassVar[str]
-    #: How many directions of the features' basis it uses, if not all.
-    max_rank: int | None = None
 
     def __init__(self, model: FeatureModel, table: FeatureTable) -> None:
         self.model = model

@@ -1,22 +1,17 @@
 """Regression on the leading principal components of the features."""
 
+from functools import lru_cache
+
 import numpy as np
 from scipy.linalg import eigh
 
 from nipype_rsa.core.estimators.components import ComponentEstimator
 from nipype_rsa.core.estimators.spectral import SpectralPath
-from nipype_rsa.core.features import FeatureTable
-from nipype_rsa.core.model import FeatureModel
 from nipype_rsa.core.regions import Regions
 from nipype_rsa.core.training import Training
 
 
 class PCA(ComponentEstimator):
-    def __init__(self, model: FeatureModel, table: FeatureTable) -> None:
-        super().__init__(model, table)
-        # Leaving out a row turns the components, so that selector needs every direction.
-        self.max_rank = None if model.selector == "loo" else model.max_comps
-
     def fit(self, training: Training, regions: Regions) -> "PCAPath":
         return PCAPath(training, regions)
 
@@ -41,12 +36,17 @@ class PCA(ComponentEstimator):
 
 class PCAPath(SpectralPath):
     def filters(self, values: np.ndarray) -> np.ndarray:
-        return (np.arange(len(self.training.singular)) < values[:, None]).astype(np.float64)
+        rank = len(self.training.singular)
+        return _below_diagonal(rank + 1)[:, :rank].take(values, axis=0, mode="clip")
 
     def split_products(self, products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         # Components are nested, so h(k)·h(l) is the h of the later one.
-        order = np.arange(len(products))
-        return products * (order[:, None] > order), products.diagonal()
+        return products * _below_diagonal(len(products)), products.diagonal()
+
+
+@lru_cache(maxsize=4)
+def _below_diagonal(n: int) -> np.ndarray:
+    return np.tri(n, k=-1)
 
 
 def _loo_weights(u: np.ndarray, singular: np.ndarray, most: int) -> np.ndarray:

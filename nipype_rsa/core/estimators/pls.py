@@ -13,6 +13,10 @@ from nipype_rsa.core.matching import Prediction
 from nipype_rsa.core.regions import Regions
 from nipype_rsa.core.training import Training
 
+# Relative residuals of the eigenvectors. The second leaves a tuning loss well within the slack of the selection rule.
+_FINAL_TOLERANCE = 1e-11
+_TUNING_TOLERANCE = 1e-8
+
 
 class PLS(ComponentEstimator):
     def fit(self, training: Training, regions: Regions) -> "PLSPath":
@@ -31,12 +35,12 @@ class PLS(ComponentEstimator):
 class PLSPath(Path):
     _fitted: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
 
-    def components(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def components(self, counts: np.ndarray, tolerance: float = _FINAL_TOLERANCE) -> tuple[np.ndarray, np.ndarray]:
         """At least ``counts`` components of each region: (n_regions, most, rank) rotations and (n_entries, most)
         loadings, scaled so that training scores have length 1."""
         if self._fitted is None or (counts > self._fitted[0]).any():
             arrays = self.training.projection, self.training.singular, self.regions.starts, self.regions.columns
-            self._fitted = counts, *_fit_regions(*arrays, counts)
+            self._fitted = counts, *_fit_regions(*arrays, counts, tolerance)
         return self._fitted[1:]
 
     def predict(self, test: np.ndarray, values: np.ndarray) -> Prediction:
@@ -47,7 +51,7 @@ class PLSPath(Path):
     def squared_errors(self, test: np.ndarray, candidates: np.ndarray) -> np.ndarray:
         if not len(self.training.singular):
             return np.zeros((len(self.regions), 1))
-        fitted = self.components(np.full(len(self.regions), len(candidates)))
+        fitted = self.components(np.full(len(self.regions), len(candidates)), _TUNING_TOLERANCE)
         observed = self.training.held_out(test)
         return _errors(*fitted, self._scores(test), observed, self.regions.starts, self.regions.columns)
 
@@ -66,7 +70,12 @@ def _cross_products(projection: np.ndarray, singular: np.ndarray, voxels: np.nda
 
 @kernel
 def _fit_regions(
-    projection: np.ndarray, singular: np.ndarray, starts: np.ndarray, columns: np.ndarray, counts: np.ndarray
+    projection: np.ndarray,
+    singular: np.ndarray,
+    starts: np.ndarray,
+    columns: np.ndarray,
+    counts: np.ndarray,
+    tolerance: float,
 ) -> tuple[np.ndarray, np.ndarray]:
     most = max(1, counts.max())
     rotations, loadings = np.zeros((len(counts), most, len(singular))), np.zeros((len(columns), most))
@@ -75,7 +84,7 @@ def _fit_regions(
         if counts[region]:
             start, stop = starts[region], starts[region + 1]
             cross = _cross_products(projection, singular, columns[start:stop])
-            fit_components(cross, squares, no_row, rotations[region, : counts[region]])
+            fit_components(cross, squares, no_row, rotations[region, : counts[region]], tolerance)
             np.dot(cross, rotations[region].T, loadings[start:stop])
     return rotations, loadings
 
@@ -157,7 +166,7 @@ def _loo_errors(
                 residual[v] = stretch * responses[voxel, i]
                 for k in range(rank):
                     without[v, k] = cross[v, k] - residual[v] * row[k]
-            fit_components(without, squares, row * np.sqrt(stretch), rotations)
+            fit_components(without, squares, row * np.sqrt(stretch), rotations, _TUNING_TOLERANCE)
             loadings = np.dot(rotations, without.T)
             for k in range(most):
                 component = error = 0.0

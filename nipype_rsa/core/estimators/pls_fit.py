@@ -13,7 +13,9 @@ _EXHAUSTED = 1e-26
 
 
 @kernel
-def fit_components(cross: np.ndarray, squares: np.ndarray, row: np.ndarray, rotations: np.ndarray) -> None:
+def fit_components(
+    cross: np.ndarray, squares: np.ndarray, row: np.ndarray, rotations: np.ndarray, tolerance: float
+) -> None:
     """Fill (n_components, rank) ``rotations``, which take features to scores of length 1.
 
     ``cross`` is Sᵀ, (n_voxels, rank), and the features' scatter is diag(squares) − row·rowᵀ.
@@ -34,7 +36,7 @@ def fit_components(cross: np.ndarray, squares: np.ndarray, row: np.ndarray, rota
             fresh = _gram(remaining, products, by_voxel)
         if not fresh > _EXHAUSTED * first:
             return
-        leading_eigenvector(products, leading, space)
+        leading_eigenvector(products, leading, space, tolerance)
         rotation, loading = rotations[k], loadings[k]
         if by_voxel:
             np.dot(leading, remaining, rotation)

@@ -42,7 +42,7 @@ class _RowErrors:
         valid = freedom.min(axis=1) > 0
         if not valid.any():
             raise InputError("with lambdas=0 the fit interpolates, so loo is undefined; give a positive penalty")
-        self.grid, self.shrunk, self.weights = grid[valid], shrunk[valid], freedom[valid] ** -2.0
+        self.grid, self.shrunk, self.weights = grid[valid], shrunk[valid], 1 / freedom[valid] ** 2
         self.outside = training.responses() - training.projection @ self.u.T
         self.outside[:, interpolated] = 0
 

@@ -4,12 +4,15 @@ They predict a voxel alike in every region that holds it, so overlapping regions
 """
 
 from abc import abstractmethod
+from functools import cached_property
 
 import numpy as np
 
 from nipype_rsa.core.compiled import kernel
 from nipype_rsa.core.estimators.base import Path
 from nipype_rsa.core.matching import Prediction
+
+_GRAM_RANK = 64
 
 
 class SpectralPath(Path):
@@ -39,24 +42,53 @@ class SpectralPath(Path):
         training, regions = self.training, self.regions
         projection, coordinates = training.projection, training.coordinates(test)
         crossed, tied = self.split_products(coordinates.T @ coordinates)
-        filters = self.filters(candidates)
-        squares = filters * filters * tied if tied.ndim == 1 else filters * filters
-        tied_projection = projection if tied.ndim == 1 else projection @ tied
-        terms = _error_terms(projection, tied_projection, training.held_out(test), coordinates, crossed)
-        weights = np.concatenate([2 * filters, squares, np.ones((len(filters), 1))], axis=1).T
-        return regions.sums(terms @ weights) if regions.overlap else regions.sums(terms) @ weights
+        filters, rank = self.filters(candidates), projection.shape[1]
+        by_gram = rank >= _GRAM_RANK and len(regions.columns) >= len(regions) * rank / 4 and not regions.overlap
+        tied_projection, tied = (projection, tied) if tied.ndim == 1 else (projection @ tied, np.ones(rank))
+        observed = training.held_out(test)
+        terms = _error_terms(projection, tied_projection, observed, coordinates, crossed, not by_gram)
+        weights = _term_weights(filters, np.ascontiguousarray(tied))
+        if regions.overlap:
+            return regions.sums(terms @ weights.T)
+        terms = regions.sums(terms)
+        if by_gram:
+            terms[:, :rank] += np.einsum("gkl,kl->gk", self._grams, crossed)
+        return terms @ weights.T
+
+    @cached_property
+    def _grams(self) -> np.ndarray:
+        """Each region's ZZᵀ: for large parcels, a cheaper way to the cross terms that serves every held-out block."""
+        return np.array([z.T @ z for z in map(self.training.projection.__getitem__, self.regions)])
+
+
+@kernel
+def _term_weights(filters: np.ndarray, tied: np.ndarray) -> np.ndarray:
+    n, rank = filters.shape
+    weights = np.ones((n, 2 * rank + 1))
+    for candidate in range(n):
+        for k in range(rank):
+            weights[candidate, k] = 2 * filters[candidate, k]
+            weights[candidate, rank + k] = filters[candidate, k] ** 2 * tied[k]
+    return weights
 
 
 @kernel
 def _error_terms(
-    projection: np.ndarray, tied: np.ndarray, observed: np.ndarray, coordinates: np.ndarray, crossed: np.ndarray
+    projection: np.ndarray,
+    tied: np.ndarray,
+    observed: np.ndarray,
+    coordinates: np.ndarray,
+    crossed: np.ndarray,
+    with_crossed: bool,
 ) -> np.ndarray:
     n_voxels, rank = projection.shape
     terms = np.empty((n_voxels, 2 * rank + 1))
+    mixed = np.zeros((min(n_voxels, 512), rank))
     for start in range(0, n_voxels, 512):
-        mixed = np.dot(projection[start : start + 512], crossed.T)
         matched = np.dot(observed[start : start + 512], coordinates)
-        for offset in range(len(mixed)):
+        if with_crossed and rank:
+            np.dot(projection[start : start + 512], crossed.T, mixed[: len(matched)])
+        for offset in range(len(matched)):
             v = start + offset
             linear, quadratic = terms[v, :rank], terms[v, rank:]
             for k in range(rank):
