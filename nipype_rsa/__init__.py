@@ -29,6 +29,12 @@ _HOMES = {
     "standard_rsa": "core.rdm.rsa",
     "vector_rsa": "core.rdm.rsa",
     "rdm_connectivity": "core.rdm.connectivity",
+    "noise_ceiling": "core.rdm.ceiling",
+    "load_null": "io.hdf5",
+    "load_predictions": "io.hdf5",
+    "load_rdm_vectors": "io.hdf5",
+    "load_rdms": "io.hdf5",
+    "save": "io.hdf5",
 }
 
 __all__ = ["__version__"]

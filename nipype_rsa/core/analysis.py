@@ -1,7 +1,7 @@
 """What feature, standard and vector RSA share: an observed result, and draws to test it against."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,18 @@ from nipype_rsa.core.regions import Regions
 from nipype_rsa.core.relabelling import Relabelling
 from nipype_rsa.core.results import Result
 from nipype_rsa.core.settings import PermutationOptions
+
+
+class Cost(NamedTuple):
+    """Rough seconds on one core, good enough to cut work into jobs: to get ready, to observe, and for each draw."""
+
+    setup: float
+    observed: float
+    draw: float
+
+
+#: Floating-point operations a second, for matrix products.
+FLOPS = 3e10
 
 
 class Analysis(ABC):
@@ -43,6 +55,9 @@ class Analysis(ABC):
     @abstractmethod
     def peak_bytes(self, regions: Regions) -> int:
         """About the most memory that one worker takes, beyond the patterns and regions themselves."""
+
+    @abstractmethod
+    def cost(self, regions: Regions) -> Cost: ...
 
     def check(self, regions: Regions) -> None:  # noqa: B027
         """Refuse regions that would take this analysis past a limit."""

@@ -54,6 +54,8 @@ class FeatureDesign:
         Outer folds in place of leave-one-block-out. It gets the blocks as ``groups``, and the stimuli as ``y``.
     hold_out_stimuli : bool
         Drop from each training set, outer or inner, all trials of the stimuli that the split holds out.
+    gap : int
+        Drop from each training set the rows of the same run within this many of a held-out row. For time series.
     """
 
     default_standardize = "scale"
@@ -68,6 +70,7 @@ class FeatureDesign:
         runs: Any = None,
         cv: Any = None,
         hold_out_stimuli: bool = False,
+        gap: int = 0,
     ) -> None:
         self.feature_names = list(features.columns) if isinstance(features, pd.DataFrame) else None
         self.features = _feature_matrix(features)
@@ -78,6 +81,7 @@ class FeatureDesign:
         if hold_out_stimuli and self.stimuli is None:
             raise InputError("hold_out_stimuli=True needs stimuli, one ID for each trial")
         self.hold_out_stimuli = hold_out_stimuli
+        self.gap = gap
         self.folds = self._block_folds() if cv is None else self._splitter_folds(cv)
         for fold in self.folds:
             self._check_training_size(fold.train, fold.name)
@@ -140,7 +144,7 @@ class FeatureDesign:
             for block in blocks:
                 inside = codes == block
                 test = fold.train[inside]
-                train = self._without_stimuli_of(test, fold.train[~inside])
+                train = self._apart_from(test, fold.train[~inside])
                 self._check_training_size(train, fold.name, self.blocks.names[block])
                 splits.setdefault(train.tobytes(), InnerSplit(train)).segments.append((index, test))
         return list(splits.values())
@@ -155,7 +159,7 @@ class FeatureDesign:
         tests = self.blocks.rows()
         trains = [np.flatnonzero(self.blocks.codes != block) for block in range(len(tests))]
         return [
-            Fold(name, self._without_stimuli_of(test, train), test)
+            Fold(name, self._apart_from(test, train), test)
             for name, train, test in zip(self.blocks.names.tolist(), trains, tests, strict=True)
         ]
 
@@ -172,12 +176,19 @@ class FeatureDesign:
             train, test = (np.unique(rows[np.asarray(part)]) if len(part) else rows[:0] for part in split)
             if not test.size or np.intersect1d(train, test).size:
                 raise InputError(f"fold {name} of cv must test at least one trial, and none that it trains on")
-            folds.append(Fold(name, self._without_stimuli_of(test, train), test))
+            folds.append(Fold(name, self._apart_from(test, train), test))
         if not folds:
             raise InputError("cv gave no folds")
         return folds
 
-    def _without_stimuli_of(self, test: np.ndarray, train: np.ndarray) -> np.ndarray:
+    def _apart_from(self, test: np.ndarray, train: np.ndarray) -> np.ndarray:
+        if self.gap:
+            places = self.runs.codes * (self.n_trials + self.gap) + np.arange(self.n_trials)
+            held = np.sort(places[test])
+            near = np.searchsorted(held, places[train] + self.gap, "right") - np.searchsorted(
+                held, places[train] - self.gap
+            )
+            train = train[near == 0]
         if not self.hold_out_stimuli:
             return train
         held_out = np.zeros(self.units.n_distinct, dtype=bool)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nipype_rsa.core.analysis import Analysis
+from nipype_rsa.core.analysis import FLOPS, Analysis, Cost
 from nipype_rsa.core.chunks import Chunk, Workers
 from nipype_rsa.core.design import FeatureDesign
 from nipype_rsa.core.engine import Engine, FoldOutcome
@@ -137,6 +137,20 @@ class FeatureRSA(Analysis):
     def peak_bytes(self, regions: Regions) -> int:
         loaded = min(_LOADED_BYTES, 8 * self.n_trials * len(regions.columns)) if self.relabelling else 0
         return self.engine.peak_bytes(regions) + loaded + retained_bytes(self.design, self.model, regions)
+
+    def cost(self, regions: Regions) -> Cost:
+        table, model, n = self.engine.table, self.model, self.n_trials
+        n_features, n_entries = len(table.values), len(regions.columns)
+        rank, n_voxels = min(table.values.shape), min(n_entries, 3 * regions.n_columns)
+        setup = table.n_splits * (3e-4 + (4 * n * n_features * rank + 10 * rank**3) / FLOPS)
+        fitting = table.n_splits * n_voxels * (5e-7 + 4 * (rank if table.cells else n) * rank / FLOPS)
+        n_fits = table.n_splits * (n if model.selector == "loo" else 100 if model.cv_glmnet else 1)
+        if model.method in ("pls", "glmnet"):
+            side = min(rank, int(regions.sizes.max()))
+            fitting += n_fits * (2 * n_entries * rank * side + 1000 * len(regions) * side**2) / FLOPS
+        scoring = self.engine.total_pairs * (2.5e-8 * len(regions) + 12 * n_entries / FLOPS)
+        linear = set(self.tested) <= set(METRICS[:2])
+        return Cost(setup, fitting + scoring, setup + fitting + scoring * (0.2 if linear else 1))
 
     def observe(self, patterns: Any, regions: Regions, workers: Workers) -> Result:
         engine, design, model = self.engine, self.design, self.model

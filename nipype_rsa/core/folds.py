@@ -93,7 +93,7 @@ class PlannedRows:
 
     def read_columns(self, columns: np.ndarray) -> np.ndarray:
         values = self.plan.normalized(read_columns(self.trials, columns))
-        return group_means(values, self.plan.stimuli) if self.plan.kind == "stimulus" else values
+        return values if self.plan.kind == "run" else group_means(values, self.plan.stimuli)
 
 
 def plan_folds(stimuli: Labels, runs: Labels, options: FoldOptions, seed: int) -> FoldPlan:
@@ -111,12 +111,18 @@ def plan_folds(stimuli: Labels, runs: Labels, options: FoldOptions, seed: int) -
     return _stimulus_folds(stimuli, runs, options, seed, why)
 
 
-def _run_folds(stimuli: Labels, runs: Labels, options: FoldOptions) -> FoldPlan:
+def grouped_runs(runs: Labels, n_folds: int | None) -> np.ndarray:
+    """Each trial's block: its run, or a group of consecutive runs if there are many."""
     n_runs = runs.n_distinct
-    n_folds = options.n_folds or (n_runs if n_runs <= MAX_RUN_FOLDS else GROUPED_RUN_FOLDS)
+    n_folds = n_folds or (n_runs if n_runs <= MAX_RUN_FOLDS else GROUPED_RUN_FOLDS)
     if n_folds > n_runs:
         raise InputError(f"--n-folds is {n_folds}, but there are only {n_runs} runs")
-    blocks = runs.values if n_folds == n_runs else 1 + runs.codes * n_folds // n_runs
+    return runs.values if n_folds == n_runs else 1 + runs.codes * n_folds // n_runs
+
+
+def _run_folds(stimuli: Labels, runs: Labels, options: FoldOptions) -> FoldPlan:
+    blocks = grouped_runs(runs, options.n_folds)
+    n_runs, n_folds = runs.n_distinct, len(np.unique(blocks))
     description = f"{n_folds} run folds" + ("" if n_folds == n_runs else f" of {n_runs} runs in consecutive groups")
     if _share_dropped(stimuli, blocks) > 0:
         description += ", each without its stimuli" if options.cv == "auto" else ", which share stimuli with training"

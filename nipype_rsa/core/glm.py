@@ -136,6 +136,15 @@ def estimate_trials(series: np.ndarray, design: RunDesign) -> np.ndarray:
     return estimates
 
 
+def remove_nuisance(series: np.ndarray, kept: np.ndarray, nuisance: np.ndarray, scaling: str) -> np.ndarray:
+    """(n_voxels, n_volumes) BOLD to its (n_voxels, n_kept) residuals, NaN where a voxel is unusable."""
+    span, residuals = _span(nuisance[kept]), np.empty((len(series), kept.sum()), dtype=np.float32)
+    for start in range(0, len(series), _BLOCK_VOXELS):
+        scaled = scale_signal(series[start : start + _BLOCK_VOXELS, kept], scaling)
+        residuals[start : start + _BLOCK_VOXELS] = _remove(span, scaled.T).T
+    return residuals
+
+
 def _autocorrelation(series: np.ndarray, span: np.ndarray) -> np.ndarray:
     series -= (series @ span) @ span.T
     n = series.shape[1]

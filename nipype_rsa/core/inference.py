@@ -1,7 +1,7 @@
 """From null draws to p-values, a block of regions at a time."""
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ import pandas as pd
 _IN_MEMORY_BYTES = 2**27
 _BLOCK_VALUES = 2**21
 _ROUNDING = 1e-10
-STATISTICS = ("p", "z", "pfwe", "pfdr", "null_mean", "null_sd")
+Enhance = Callable[[np.ndarray], np.ndarray]
 
 
 def direction(column: str) -> int:
@@ -40,33 +40,39 @@ def with_inference(scores: pd.DataFrame, null: dict[str, Any]) -> pd.DataFrame:
     return pd.concat([scores, pd.DataFrame(added, index=scores.index)], axis=1)
 
 
-def summarize(observed: np.ndarray, null: Any, sign: int = 1) -> dict[str, np.ndarray]:
+def summarize(observed: np.ndarray, null: Any, sign: int = 1, enhance: Enhance | None = None) -> dict[str, np.ndarray]:
     """Test each region's score against its row of (n_regions, n_draws) draws, which may stay on disk.
 
-    A draw with no score counts as worse than any other.
+    A draw with no score counts as worse than any other. ``enhance`` transforms each map of z before its maximum.
     """
     n_regions, n_draws = null.shape
-    mean, sd, at_least, pooled_z = np.full((4, n_regions), np.nan)
+    mean, sd, at_least, pooled_z, centre, spread = np.full((6, n_regions), np.nan)
     largest_z = np.full(n_draws, -np.inf)
     step = 1 + _BLOCK_VALUES // n_draws
     for start in range(0, n_regions, step):
         block = slice(start, start + step)
         draws, own = sign * np.asarray(null[block]), sign * observed[block, None]
-        mean[block], sd[block] = _moments(draws)
+        mean[block], sd[block] = moments(draws)
         slack = _ROUNDING * np.fmax(np.abs(own), sd[block, None])
         at_least[block] = (draws >= own - slack).sum(axis=1)
         # Under the null the observed score is one more draw. Standardising it with them keeps the test exact.
         pooled = np.concatenate([own, draws], axis=1)
-        centre, spread = _moments(pooled)
-        z = (pooled - centre[:, None]) / np.where(spread > slack[:, 0], spread, np.nan)[:, None]
+        centre[block], spread[block] = moments(pooled)
+        spread[block][~(spread[block] > slack[:, 0])] = np.nan
+        z = (pooled - centre[block, None]) / spread[block, None]
         pooled_z[block] = z[:, 0]
         largest_z = np.fmax(largest_z, np.fmax.reduce(z[:, 1:], axis=0))
+    if enhance:
+        pooled_z, step = enhance(pooled_z), 1 + 4 * _BLOCK_VALUES // n_regions
+        for start in range(0, n_draws, step):
+            maps = (sign * np.asarray(null[:, start : start + step]).T - centre) / spread
+            largest_z[start : start + step] = [enhance(z).max() for z in maps]
     p = np.where(np.isnan(observed), np.nan, (1 + at_least) / (1 + n_draws))
     beaten = np.searchsorted(np.sort(largest_z), np.nan_to_num(pooled_z, nan=-np.inf) - 1e-9)
     return {
         "p": p,
         "z": (sign * observed - mean) / np.where(sd > _ROUNDING * np.abs(mean), sd, np.nan),
-        "pfwe": np.maximum(p, (1 + n_draws - beaten) / (1 + n_draws)),
+        "pfwe": np.maximum(0 * p if enhance else p, (1 + n_draws - beaten) / (1 + n_draws)),
         "pfdr": false_discovery(p),
         "null_mean": sign * mean,
         "null_sd": sd,
@@ -81,7 +87,8 @@ def false_discovery(p: np.ndarray) -> np.ndarray:
     return adjusted
 
 
-def _moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's mean and sd, without its NaNs."""
     n = np.count_nonzero(~np.isnan(values), axis=1)
     mean = np.nansum(values, axis=1) / np.where(n > 0, n, np.nan)
     return mean, np.sqrt(np.nansum((values - mean[:, None]) ** 2, axis=1) / np.where(n > 1, n - 1, np.nan))

@@ -45,6 +45,12 @@ def as_labels(values: Any, n_trials: int, what: str) -> Labels:
     return Labels(*np.unique(values, return_inverse=True))
 
 
+def in_order_seen(values: Any) -> Labels:
+    """Code labels by first appearance, as runs are."""
+    codes, names = pd.factorize(np.asarray(values))
+    return Labels(np.asarray(names), codes)
+
+
 def group_means(values: np.ndarray, labels: Labels) -> np.ndarray:
     """The mean of each label's trials: (n_voxels, n_trials) to (n_voxels, n_labels)."""
     sizes = np.bincount(labels.codes)

@@ -19,6 +19,11 @@ def n_pairs(n: int) -> int:
     return n * (n - 1) // 2
 
 
+def pair_position(i: np.ndarray, j: np.ndarray, n: int) -> np.ndarray:
+    """Where the pairs i < j of n items are in ``pdist`` order."""
+    return n * i - i * (i + 1) // 2 + j - i - 1
+
+
 class Scorer:
     """Computes only what the metrics asked for need."""
 

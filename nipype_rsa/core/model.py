@@ -18,6 +18,8 @@ METRICS = (
     "mean_voxelwise_temporal_cor",
 )
 MATCHING_METRICS = METRICS[:3]
+#: What the first four metrics give by chance, under centred scoring.
+CHANCE = dict(zip(METRICS[:4], (0.0, 0.0, 0.5, 0.0), strict=True))
 OBJECTIVES = ("mse", "pattern_discrimination", "pattern_rank_percentile")
 
 _COMPONENT_OPTIONS = ("max_comps", "ncomp_selection", "ncomp_objective", "ncomp_one_se", "pve_threshold")

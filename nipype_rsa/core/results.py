@@ -91,7 +91,7 @@ def _score_warnings(scores: pd.DataFrame) -> list[str]:
         failed = scores.index[status == cause]
         messages.append(f"No scores for {len(failed):,} {of_all} ({first_few(failed)}): {cause}.")
     for end, word, meaning in (
-        ("max", "largest", "That is usual where the features predict nothing; elsewhere, give larger lambdas."),
+        ("max", "largest", "That is usual where the features explain little of the variance."),
         ("min", "smallest", "Smaller lambdas may predict better; with gcv and many features, prefer blocked."),
     ):
         column = f"lambda_{end}_boundary_fraction"

@@ -9,7 +9,7 @@ from nipype_rsa.core.chunks import Chunk
 from nipype_rsa.core.design import FeatureDesign
 from nipype_rsa.core.engine import Batch, FoldOutcome
 from nipype_rsa.core.errors import first_few
-from nipype_rsa.core.metrics import n_pairs
+from nipype_rsa.core.metrics import n_pairs, pair_position
 from nipype_rsa.core.model import FeatureModel
 from nipype_rsa.core.regions import Regions
 
@@ -93,7 +93,7 @@ class Retainer:
         if model.return_rdm_vectors:
             self.rdm_vectors = RDMVectors(*shared, *np.full((2, len(regions), n_pairs(n)), np.nan))
             i, j = np.concatenate([rows[np.array(np.triu_indices(len(rows), 1))] for rows in self._fold_rows], axis=1)
-            self._pairs = n * i - i * (i + 1) // 2 + j - i - 1
+            self._pairs = pair_position(i, j, n)
 
     def keep_fold(self, chunk: Chunk, batch: Batch, index: int, fold: FoldOutcome) -> None:
         if (kept := self.predictions) is None:

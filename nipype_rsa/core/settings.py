@@ -110,3 +110,15 @@ class ComparisonOptions(Options):
     feature_distance: str | None = option(
         str, None, "Make a model RDM from each feature set, with this distance.", choices=DISTANCES[:3]
     )
+
+
+@dataclass(frozen=True)
+class GroupOptions(Options):
+    """How participants are combined."""
+
+    group_test: str = option(
+        str,
+        "both",
+        "Test over both stimuli and participants, or over participants alone, which holds for these stimuli only.",
+        choices=("both", "participants"),
+    )

@@ -32,6 +32,7 @@ class RDMs:
     n_dropped_voxels: np.ndarray | None = None
     trial_conditions: np.ndarray | None = None
     trial_blocks: np.ndarray | None = None
+    region_names: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         if self.vectors.shape != (expected := (len(self.regions), n_pairs(len(self.conditions)))):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nipype_rsa.core.analysis import Analysis
+from nipype_rsa.core.analysis import FLOPS, Analysis, Cost
 from nipype_rsa.core.chunks import MIN_VOXELS, Workers
 from nipype_rsa.core.design import Schedule
 from nipype_rsa.core.errors import InputError
@@ -16,6 +16,7 @@ from nipype_rsa.core.exchangeability import Similarity, choose_scheme
 from nipype_rsa.core.labels import Labels, equal_rows
 from nipype_rsa.core.limits import check_limit
 from nipype_rsa.core.memo import Memo
+from nipype_rsa.core.metrics import pair_position
 from nipype_rsa.core.rdm.comparison import Comparison
 from nipype_rsa.core.rdm.distances import BATCH_VALUES, Distances
 from nipype_rsa.core.rdm.models import aligned_model
@@ -164,6 +165,13 @@ class StandardRSA(Analysis):
         batch = min(len(regions) * len(self.pairs), 2 * BATCH_VALUES)
         return self.distances.peak_bytes(regions) + drawn + 8 * (3 * batch + 6 * n_values + 2 * self.matrices.size)
 
+    def cost(self, regions: Regions) -> Cost:
+        n_values = len(regions) * len(self.pairs)
+        per_pair = 12 if self.distances.metric == "crossnobis" else 2
+        observed = 2e-8 * n_values + 2 * per_pair * self.distances.n_pairs * len(regions.columns) / FLOPS
+        per_value = 5e-8 if self.comparison.method == "tau-a" else 4 / FLOPS
+        return Cost(0.1, observed, len(self.matrices) * (2e-4 + 4e-8 * len(self.pairs) + per_value * n_values))
+
     def observe(self, patterns: Any, regions: Regions, workers: Workers) -> Result:
         comparison, settings, notes = self.comparison, self.settings(), self.warnings()
         raw_models = self._model_vectors(None)
@@ -290,8 +298,7 @@ class VectorRSA(StandardRSA):
     def _entries(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         blocks, n = self.distances.blocks.codes, self.n_trials
         trial, other = np.nonzero(blocks[:, None] != blocks)
-        low, high = np.minimum(trial, other), np.maximum(trial, other)
-        pairs = n * low - low * (low + 1) // 2 + high - low - 1
+        pairs = pair_position(np.minimum(trial, other), np.maximum(trial, other), n)
         codes = self.conditions.codes
         return pairs, codes[trial], codes[other], np.searchsorted(trial, np.arange(n + 1))
 

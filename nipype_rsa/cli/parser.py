@@ -1,0 +1,181 @@
+"""The command line's flags. Imports nothing heavy, so that --help is instant."""
+
+import argparse
+import re
+from pathlib import Path
+from typing import Any, NoReturn
+
+from nipype_rsa._version import __version__
+from nipype_rsa.core.model import FeatureModel
+from nipype_rsa.core.options import Options
+from nipype_rsa.core.settings import (
+    ComparisonOptions,
+    FoldOptions,
+    GroupOptions,
+    PermutationOptions,
+    RDMOptions,
+    TrialModel,
+)
+
+_ALIASES = {"return_predictions": ["--save-predictions"], "return_rdm_vectors": ["--save-rdm-vectors"]}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """The usage is too long to print above every mistake."""
+        self.exit(2, f"{self.prog}: error: {message}\nSee {self.prog} --help.\n")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="nipype-rsa",
+        usage="%(prog)s BIDS_DIR OUTPUT_DIR {participant,group} [options]",
+        description="Does a region encode these features well enough to predict held-out patterns? "
+        "Feature RSA (after rMVPA) and classical RSA, from fMRIPrep's outputs.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("bids_dir", type=Path, help="The raw BIDS dataset, for its events.")
+    parser.add_argument("output_dir", type=Path, help="Where the derivatives and reports go.")
+    parser.add_argument(
+        "level", choices=("participant", "group"), help="The group level reads the participants' results."
+    )
+    parser.add_argument("--version", action="version", version=f"nipype-rsa {__version__}")
+    parser.add_argument(
+        "--dry-run", action="store_true", help="Check everything, show what would be done, and write nothing."
+    )
+
+    add = parser.add_argument_group("Choosing data").add_argument
+    add("--fmriprep-dir", type=Path, metavar="DIR", help="Default: BIDS_DIR/derivatives/fmriprep.")
+    add("--estimates-dir", type=Path, metavar="DIR", help="Trial estimates to use in place of our trial model.")
+    add("--allow-pickle", action="store_true", help="Load GLMsingle's .npy files, which can run code.")
+    add("--participant-label", "--participant_label", **_many("LABEL"), help="With or without sub-. Default: all.")
+    add("--task", help="Needed if there are several.")
+    add("--space", help="Needed if there are several: T1w, MNI152NLin6Asym:res-2, fsaverage5, fsLR.")
+    add(
+        "--bids-filter-file",
+        type=Path,
+        metavar="FILE",
+        help='As in fMRIPrep: {"bold": {"session": "01", "run": [1, 2]}}.',
+    )
+    add(
+        "--stimulus-column",
+        **_many("COLUMN"),
+        help=(
+            "The events columns that name the stimulus. Default: the one named like the feature table's first "
+            "column, else stim_file, else trial_type."
+        ),
+    )
+    add("--select", **_many("RULE"), help="Which events are trials: COLUMN=VALUE[,VALUE] or COLUMN!=VALUE.")
+
+    add = parser.add_argument_group(
+        "Models and regions", "Each FILE may hold {subject}, the label without sub-."
+    ).add_argument
+    add(
+        "--features",
+        **_many("[NAME=]FILE"),
+        help="A row of features for each stimulus: TSV, CSV, .npy, .npz, HDF5 or .mat.",
+    )
+    add("--similarity", **_many("[NAME=]FILE"), help="A square table of similarities, labelled by stimulus.")
+    add(
+        "--similarity-k",
+        type=int,
+        default=0,
+        metavar="N",
+        help="The dimensions to keep of those. Default: eigenvalues above 1.",
+    )
+    add("--model-rdm", dest="model_rdms", **_many("[NAME=]FILE"), help="A square table of distances, for standard RSA.")
+    add(
+        "--atlas",
+        dest="atlases",
+        **_many("[NAME=]FILE"),
+        help="A label image, or a folder or quoted pattern of masks. Default: the brain mask.",
+    )
+    add("--atlas-labels", **_many("[NAME=]FILE"), help="An atlas's lookup table. Default: the .tsv or .txt beside it.")
+    add("--searchlight", type=float, metavar="RADIUS_MM", help="Add a searchlight.")
+    add(
+        "--mesh",
+        metavar="FILE",
+        help="Either hemisphere's midthickness surface, for surface searchlights, TFCE and figures.",
+    )
+    add(
+        "--time-series",
+        action="store_true",
+        help="A film or story: features are sampled in time, and volumes are rows.",
+    )
+    add("--lags", type=float, **_many("SECONDS"), help="Delay time-series features by these lags, in place of the HRF.")
+
+    _add_options(parser.add_argument_group("Trial estimates"), TrialModel)
+    _add_options(parser.add_argument_group("Folds"), FoldOptions)
+    study_defaults = FeatureModel.for_study({}).changed() | {"ncomp_selection": "blocked", "cv_glmnet": True}
+    _add_options(parser.add_argument_group("Feature RSA"), FeatureModel, study_defaults)
+    _add_options(parser.add_argument_group("Permutation tests"), PermutationOptions)
+    group = parser.add_argument_group("RDMs and classical RSA")
+    _add_options(group, RDMOptions)
+    _add_options(group, ComparisonOptions)
+    group.add_argument("--vector-rsa", action="store_true", help="Add vector RSA with the same model RDMs.")
+    _add_options(parser.add_argument_group("Group level"), GroupOptions)
+
+    add = parser.add_argument_group("Running").add_argument
+    add("--plugin", choices=("MultiProc", "SLURM", "Linear"), help="Default: MultiProc.")
+    add(
+        "--nprocs",
+        "--n_cpus",
+        type=_positive,
+        metavar="N",
+        help="Cores for all nodes together. Default: all that are allowed.",
+    )
+    add("--omp-nthreads", type=_positive, default=1, metavar="N", help="Cores for each node. Default: 1.")
+    add(
+        "--mem-mb",
+        "--mem_mb",
+        type=_positive,
+        metavar="MB",
+        help="Memory for all nodes together. Default: 90%% of what is allowed.",
+    )
+    add("--sbatch-args", metavar="TEXT", help="For every SLURM job: --sbatch-args='--partition=short --time=60'.")
+    add("--use-plugin", type=Path, metavar="FILE", help="A YAML file with plugin and plugin_args, as in fMRIPrep.")
+    add("-w", "--work-dir", type=Path, metavar="DIR", help="The cache. Default: OUTPUT_DIR/.work.")
+    return parser
+
+
+def named_files(specs: list[str]) -> list[tuple[str, str]]:
+    """``[NAME=]FILE``. The default name is the file's own atlas, seg, model or desc entity, else its stem."""
+    pairs = []
+    for spec in specs:
+        name, equals, path = spec.partition("=")
+        if not equals or "/" in name or Path(spec).exists():
+            path, stem = spec, re.sub(r"(\.(label|dlabel))?\.\w+(\.gz)?$", "", Path(spec).name)
+            labels = (re.search(rf"(?:^|_){key}-([^_]+)", stem) for key in ("atlas", "seg", "model", "desc"))
+            name = next((found[1] for found in labels if found), re.sub(r"(sub-)?\{subject\}", "", stem))
+        pairs.append((name, path))
+    return pairs
+
+
+def _add_options(group: Any, options: type[Options], defaults: dict[str, Any] | None = None) -> None:
+    """A flag for each option. One that is not given is absent from the arguments."""
+    for name, option in options.options().items():
+        default = (defaults or {}).get(name, option.default)
+        shown = " ".join(default) if isinstance(default, tuple) else "on" if default is True else default
+        settings: dict[str, Any] = {
+            "help": option.help + f" Default: {shown}." * (default is not None and default is not False)
+        }
+        if option.kind is bool:
+            settings["action"] = "store_true" if default is False else argparse.BooleanOptionalAction
+        else:
+            settings |= {"type": option.kind, "choices": option.choices or None, "nargs": "+" if option.many else None}
+            if not option.choices or len("".join(option.choices)) > 45:
+                settings["metavar"] = {int: "N", float: "X", str: "NAME"}[option.kind]
+                settings["help"] += f" Choices: {', '.join(option.choices)}." * bool(option.choices)
+        group.add_argument(
+            *_ALIASES.get(name, ()), f"--{name.replace('_', '-')}", dest=name, default=argparse.SUPPRESS, **settings
+        )
+
+
+def _many(metavar: str) -> dict[str, Any]:
+    return {"nargs": "+", "action": "extend", "default": [], "metavar": metavar}
+
+
+def _positive(text: str) -> int:
+    if not text.isdigit() or not int(text):
+        raise argparse.ArgumentTypeError(f"must be a positive whole number; got {text!r}")
+    return int(text)

@@ -1,0 +1,150 @@
+"""Running workflows for the command line: the plugin, the progress bar, the log and the locks."""
+
+import fcntl
+import logging
+import os
+import re
+import sys
+import time
+import zlib
+from argparse import Namespace
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from nipype import Workflow
+from tqdm import tqdm
+
+from nipype_rsa import plugins
+from nipype_rsa.core.errors import InputError
+from nipype_rsa.interfaces.publish import Publish
+from nipype_rsa.io.files import reading
+from nipype_rsa.plugins.base import Failure
+
+
+class Runner:
+    def __init__(self, arguments: Namespace, command: str) -> None:
+        self.command, self.output_dir = command, arguments.output_dir.absolute()
+        self.work_dir = (arguments.work_dir or arguments.output_dir / ".work").absolute()
+        self.log = logging.getLogger("nipype")
+        from_file = _plugin_file(arguments.use_plugin)
+        self.plugin_name = arguments.plugin or from_file.get("plugin", "MultiProc")
+        given = {
+            "n_procs": arguments.nprocs,
+            "memory_gb": arguments.mem_mb and arguments.mem_mb / 1024,
+            "sbatch_args": arguments.sbatch_args,
+        }
+        self._plugin_args = (from_file.get("plugin_args") or {}) | {
+            name: value for name, value in given.items() if value
+        }
+        if arguments.sbatch_args and self.plugin_name != "SLURM":
+            raise InputError("--sbatch-args needs --plugin SLURM")
+        if not hasattr(plugins, f"{self.plugin_name}Plugin"):
+            raise InputError(
+                f"{arguments.use_plugin}: its plugin must be MultiProc, SLURM or Linear; it is {self.plugin_name}"
+            )
+
+    @contextmanager
+    def session(self, names: Sequence[str]) -> Iterator[None]:
+        """Send Nipype's log to a file, and keep other calls off these participants' work."""
+        with ExitStack() as stack:
+            for folder in (self.output_dir / "logs", self.work_dir):
+                folder.mkdir(parents=True, exist_ok=True)
+            self._lock(stack.enter_context((self.work_dir / "lock").open("a")), names)
+            handler = logging.FileHandler(
+                self.output_dir / "logs" / f"{time.strftime('%Y%m%dT%H%M%S')}-{os.getpid()}.log", encoding="utf-8"
+            )
+            handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+            stack.callback(_restore, self.log, self.log.handlers, logging.raiseExceptions)
+            self.log.handlers, logging.raiseExceptions = [handler], False
+            self.log.warning(self.command)
+            yield
+
+    def run(self, workflow: Workflow, label: str, local: bool = False) -> list[tuple[str, str]]:
+        """Run to the end, and return the full name of each node that failed, with the cause."""
+        workflow.base_dir, seen = str(self.work_dir), set()
+        n_steps = sum(not name.endswith(("inputnode", "outputnode")) for name in workflow.list_node_names())
+        pause = 0.3 if sys.stderr.isatty() else 20
+        with tqdm(
+            total=n_steps,
+            desc=label,
+            unit="step",
+            mininterval=pause,
+            leave=False,
+            delay=1,
+            bar_format="{l_bar}{bar}| {n}/{total} steps, {elapsed}",
+        ) as bar:
+
+            def advance(node: Any, status: str) -> None:
+                if status != "start" and node.fullname not in seen:
+                    seen.add(node.fullname)
+                    bar.update()
+                    if status == "end" and isinstance(node.interface, Publish) and not local:
+                        for message in node.result.outputs.messages:
+                            self.say([f"{Path(node.inputs.prefix).name}: {message}"])
+
+            name = "Linear" if local and self.plugin_name == "SLURM" else self.plugin_name
+            plugin = getattr(plugins, f"{name}Plugin")(self._plugin_args | {"status_callback": advance})
+            try:
+                workflow.run(plugin)
+            except RuntimeError:
+                if not plugin.failures:
+                    raise
+        return [(failure.node.fullname, _cause(failure)) for failure in plugin.failures]
+
+    def say(self, lines: Iterable[str]) -> None:
+        """To the terminal and the log."""
+        if text := "\n".join(lines):
+            tqdm.write(text)
+            self.log.warning(text)
+
+    def _lock(self, file: Any, names: Sequence[str]) -> None:
+        """One byte of one file for each name, as a study may have more participants than a process may open files."""
+        for place, name in sorted((zlib.crc32(name.encode()) >> 1, name) for name in names):
+            try:
+                fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, place)
+            except (BlockingIOError, PermissionError):
+                print(f"Waiting for another call that is working on {name}.", file=sys.stderr)
+                fcntl.lockf(file, fcntl.LOCK_EX, 1, place)
+            except OSError:
+                # Some cluster file systems have no locks.
+                return
+
+
+def _restore(log: logging.Logger, handlers: list[logging.Handler], raise_exceptions: bool) -> None:
+    with suppress(OSError):
+        log.handlers[0].close()
+    log.handlers, logging.raiseExceptions = handlers, raise_exceptions
+
+
+def _cause(failure: Failure) -> str:
+    """The exception's own message. Nipype hands it over only as the text of a traceback."""
+    raised = re.findall(r"^\s*((?:\w+\.)*\w*(?:Error|Exception)): (.+)$", failure.traceback, re.MULTILINE)
+    bad_input = [message for kind, message in raised if kind.endswith("InputError")]
+    full_disk = re.search(r"No space left on device|Disk quota exceeded|File too large", failure.traceback)
+    if bad_input:
+        return bad_input[-1]
+    own = [
+        message if kind == "RuntimeError" else f"{kind}: {message}"
+        for kind, message in raised
+        if "NodeExecution" not in kind
+    ]
+    cause = (
+        f"{full_disk[0]}, in the work or output directory"
+        if full_disk
+        else own[-1]
+        if own
+        else failure.traceback.strip().splitlines()[-1]
+    )
+    step = ".".join(failure.node.fullname.split(".")[2:]) or failure.node.name
+    return f"{step} failed: {cause}" + f" (see {failure.crash_file})" * bool(failure.crash_file)
+
+
+def _plugin_file(path: Path | None) -> dict[str, Any]:
+    if path is None:
+        return {}
+    import yaml
+
+    with reading(path):
+        return dict(yaml.safe_load(path.read_bytes()))

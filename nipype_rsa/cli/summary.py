@@ -1,0 +1,111 @@
+"""What the command prints: the dry run, the closing table and the failures."""
+
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+from nipype_rsa.core.errors import count, first_few
+from nipype_rsa.io.collection import Stored, collect, scored
+from nipype_rsa.io.findings import SHORT_NAMES, headline_measures, verdict, warnings_of
+from nipype_rsa.workflows.participant import memory_estimates
+from nipype_rsa.workflows.plan import ParticipantPlan
+
+_MAX_ROWS = 8
+_MAX_PARTICIPANTS = 12
+
+
+def plan_lines(plan: ParticipantPlan) -> Iterator[str]:
+    assert plan.patterns
+    patterns, rows = plan.patterns, "volume" if plan.patterns.t_r else "trial"
+    shown = count(plan.trials["stimulus"].nunique(), *(("film",) if patterns.t_r else ("stimulus", "stimuli")))
+    yield (
+        f"sub-{plan.subject}: task {plan.task} in {plan.space}; {count(len(plan.trials), rows)} of {shown}, all with "
+        "features"
+    )
+    yield f"  grid: {patterns.grid.describe()}; {patterns.mask.sum():,} in the mask"
+    for run in patterns.runs:
+        yield f"  {run.files.label}: {count(len(run.trials), rows)} kept"
+        files = {
+            "image": run.files.images[0],
+            "events": run.files.events,
+            "confounds": run.files.confounds,
+            "mask": run.files.mask,
+        }
+        yield from (f"    {role:<10}{path.name}" for role, path in files.items() if path)
+        yield from (f"    note: {message}" for message in run.warnings)
+    for job in plan.jobs:
+        if job.summary:
+            yield f"  {job.title}: {job.summary}" + f"; {len(job.size.parts)} jobs" * bool(job.size.parts)
+            yield from (f"    note: {message}" for message in job.warnings)
+    yield from (f"  note: {message}" for message in patterns.warnings)
+    yield f"  expected peak memory: {max(memory_estimates(plan).values()):.1f} GB for each core in use"
+
+
+def participant_lines(output_dir: Path, plans: Sequence[ParticipantPlan]) -> Iterator[str]:
+    """A table for each analysis of one participant, or a line for each of several."""
+    notes: dict[str, list[str]] = {}
+    for number, plan in enumerate(plans):
+        asked = {(job.metadata["Kind"], job.metadata["Atlas"] or "", job.metadata["Model"] or "") for job in plan.jobs}
+        stored = [one for one in collect(output_dir / f"sub-{plan.subject}") if one.key[:2] == (plan.task, plan.space)]
+        stored = [one for one in stored if one.key.run or one.key[2:5] in asked]
+        for one in scored(stored) if number < _MAX_PARTICIPANTS else ():
+            yield from _analysis_lines(one, f"sub-{plan.subject}  ", as_table=len(plans) == 1)
+        for message in warnings_of(stored):
+            notes.setdefault(message, []).append(f"sub-{plan.subject}")
+    yield from [f"... and {count(len(plans) - _MAX_PARTICIPANTS, 'more participant')}"] * (
+        len(plans) > _MAX_PARTICIPANTS
+    )
+    yield from [""] * bool(notes)
+    yield from (f"Note ({first_few(subjects, 3)}): {message}" for message, subjects in list(notes.items())[:12])
+    yield from [f"... and {count(len(notes) - 12, 'more note')}, in the reports and sidecars"] * (len(notes) > 12)
+
+
+def group_lines(output_dir: Path) -> Iterator[str]:
+    analyses = scored(collect(output_dir / "group"))
+    for one in analyses:
+        yield from _analysis_lines(one, "", as_table=True)
+    yield from (f"\nNote: {message}" for message in warnings_of(analyses))
+
+
+def closing_lines(output_dir: Path, reports: Sequence[str], work_dir: Path) -> Iterator[str]:
+    yield f"\nResults: {_short(output_dir)}"
+    if made := [_short(output_dir / name) for name in reports if (output_dir / name).exists()]:
+        yield f"Reports: {first_few(made, 2)}"
+    yield f"Cache:   {_short(work_dir)} (safe to delete)"
+
+
+def failure_lines(failures: Mapping[str, Sequence[str]]) -> Iterator[str]:
+    """Each cause once, with the participants that it stopped."""
+    causes: dict[str, list[str]] = {}
+    for subject, messages in failures.items():
+        for message in dict.fromkeys(messages):
+            causes.setdefault(message, []).append(f"sub-{subject}")
+    yield from (f"nipype-rsa: error: {first_few(subjects, 8)}: {cause}" for cause, subjects in causes.items())
+    if 0 < len(failed := [f"sub-{subject}" for subject, messages in failures.items() if messages]) < len(failures):
+        yield (
+            f"Failed: {', '.join(failed)}. The other {count(len(failures) - len(failed), 'participant')} had no "
+            "problem."
+        )
+
+
+def _analysis_lines(one: Stored, prefix: str, as_table: bool) -> Iterator[str]:
+    measures = headline_measures(one)
+    if not (as_table and one.key.atlas):
+        yield from (f"{prefix}{one.key.title}: {verdict(one, measure)}" for measure in measures)
+        return
+    scope = f" (p-values hold for {holds})" if (holds := one.metadata.get("HoldsFor")) else ""
+    yield f"\n{prefix}{one.key.title}{scope}"
+    others = [name for name in list(SHORT_NAMES)[:4] if name not in measures]
+    columns = [prefix + name for name in measures for prefix in ("", "p_", "pfwe_")] + others
+    table = one.scores.sort_values(measures[0], ascending=False).filter(["name", *columns]).head(_MAX_ROWS)
+    headings = (
+        SHORT_NAMES
+        | {"name": "Region"}
+        | {f"{p}_{name}": label for name in measures for p, label in (("p", "p"), ("pfwe", "FWE p"))}
+    )
+    yield table.rename(columns=headings).to_string(index=False, float_format="{:.3f}".format, na_rep="n/a")
+    yield from [f"... and {count(len(one.scores) - _MAX_ROWS, 'more region')}"] * (len(one.scores) > _MAX_ROWS)
+
+
+def _short(path: Path) -> str:
+    return min(str(path), os.path.relpath(path), key=len)

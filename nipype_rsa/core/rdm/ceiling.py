@@ -1,0 +1,48 @@
+"""Noise ceilings across participants, as rsatoolbox defines them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from nipype_rsa.core.errors import InputError
+from nipype_rsa.core.metrics import pair_position
+from nipype_rsa.core.ranks import centred_ranks
+from nipype_rsa.core.rdm.comparison import Comparison
+from nipype_rsa.core.rdm.rdms import RDMs
+
+
+def noise_ceiling(vectors: np.ndarray, method: str = "spearman") -> tuple[float, float]:
+    """The lower and upper bound for (n_participants, n_pairs) RDM vectors, over the pairs that all of them have.
+
+    Each is the mean similarity of a participant's RDM to the pooled RDM: of the others, and of everyone.
+    """
+    pairs = np.flatnonzero(~np.isnan(vectors).any(axis=0))
+    if len(vectors) < 2 or len(pairs) < 3:
+        return np.nan, np.nan
+    n_conditions = round(np.sqrt(2 * vectors.shape[1] + 0.25) + 0.5)
+    first, second = np.array(np.triu_indices(n_conditions, 1))[:, pairs]
+    comparison = Comparison(method, [], first, second, np.array([0, len(pairs)]))
+    vectors = vectors.take(pairs, axis=1)
+    if method in ("spearman", "tau-a"):
+        alike = np.array([centred_ranks(vector, 0.0) for vector in vectors])
+    else:
+        alike = vectors - vectors.mean(axis=1, keepdims=True) * ("cosine" not in method)
+        alike /= np.linalg.norm(alike, axis=1, keepdims=True)
+    total, neural = alike.sum(axis=0), comparison.neural(vectors)
+    lower = [
+        comparison.scores(own[None], others[None])
+        for own, others in zip(neural, comparison.models(total - alike), strict=True)
+    ]
+    return float(np.mean(lower)), float(comparison.scores(neural, comparison.models(total[None])).mean())
+
+
+def on_common_conditions(participants: Sequence[RDMs]) -> list[np.ndarray]:
+    """Each participant's (n_regions, n_pairs) vectors, over the conditions that all of them saw."""
+    common = np.array(sorted(set.intersection(*(set(rdms.conditions.tolist()) for rdms in participants))))
+    if len(common) < 3:
+        raise InputError("the participants have fewer than three conditions in common")
+    vectors = []
+    for rdms in participants:
+        i, j = np.searchsorted(rdms.conditions, common)[np.array(np.triu_indices(len(common), 1))]
+        vectors.append(rdms.vectors[:, pair_position(i, j, len(rdms.conditions))])
+    return vectors

@@ -1,0 +1,47 @@
+"""How well a region's patterns predict themselves when stimuli repeat."""
+
+from typing import Any
+
+import numpy as np
+
+from nipype_rsa.core.chunks import Workers, load_chunk
+from nipype_rsa.core.folds import FoldPlan
+from nipype_rsa.core.labels import as_labels, group_means
+from nipype_rsa.core.matching import Prediction, match
+from nipype_rsa.core.regions import Regions
+from nipype_rsa.core.scaling import Scaling
+
+_MIN_REPEATED = 4
+
+
+def split_half_reliability(patterns: Any, plan: FoldPlan, regions: Regions, workers: Workers) -> np.ndarray | None:
+    """Each region's ``pattern_correlation`` between two halves of each stimulus's runs, about each half's mean.
+
+    None if fewer than four stimuli are in two runs.
+    """
+    stimuli, runs = plan.stimuli.codes, plan.runs.codes
+    showings = as_labels(stimuli * plan.runs.n_distinct + runs, len(runs), "showings")
+    of_stimulus = showings.names // plan.runs.n_distinct
+    turn = (np.arange(showings.n_distinct) - np.searchsorted(of_stimulus, of_stimulus))[showings.codes]
+    trials = np.flatnonzero(np.bincount(of_stimulus)[stimuli] > 1)
+    if len(np.unique(stimuli[trials])) < _MIN_REPEATED:
+        return None
+    halves = as_labels(2 * stimuli[trials] + turn[trials] % 2, len(trials), "halves")
+    reliability = np.full(len(regions), np.nan)
+
+    def measure(positions: np.ndarray) -> None:
+        chunk = load_chunk(patterns, regions, positions, [trials])
+        if len(chunk.regions):
+            means = group_means(plan.normalized(chunk.values).take(trials, axis=1), halves)
+            first, second = (
+                np.ascontiguousarray(half - half.mean(axis=1, keepdims=True))
+                for half in (means[:, ::2], means[:, 1::2])
+            )
+            unit = Scaling(np.zeros(len(first)), np.ones(len(first)), np.ones(len(first)))
+            prediction = Prediction(first, chunk.regions.columns, np.empty(0))
+            reliability[chunk.positions] = match(
+                prediction, second, unit, chunk.regions, raw=False, ranked=False
+            ).means()[:, 0]
+
+    workers.run(measure, regions.chunks(1 + 2**21 // len(runs), 2**20), "Reliability")
+    return reliability

@@ -1,0 +1,116 @@
+"""Films and stories: features sampled in time, and volumes as rows."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from nipype_rsa.core.design import FeatureDesign
+from nipype_rsa.core.errors import InputError
+from nipype_rsa.core.folds import FoldPlan, grouped_runs
+from nipype_rsa.core.labels import Labels, as_labels, group_means
+from nipype_rsa.core.settings import FoldOptions
+
+#: Between training and test within a run, in seconds, beyond the longest lag: about the length of a response.
+GAP_SECONDS = 30.0
+CONTIGUOUS_FOLDS = 5
+_STEP = 0.01
+
+
+class Samples(NamedTuple):
+    """(n_samples, n_features) values, each holding from its start to its stop, in seconds."""
+
+    starts: np.ndarray
+    stops: np.ndarray
+    values: np.ndarray
+
+
+def delayed(samples: Samples, times: np.ndarray, t_r: float, hrf: str, lags: Sequence[float] | None) -> np.ndarray:
+    """The features at these times: convolved with the HRF, or averaged over a TR at each lag, side by side."""
+    if lags:
+        kernels = [(lag + np.array([-t_r, t_r]) / 2, np.array([0.0, 1.0])) for lag in lags]
+    else:
+        from nilearn.glm import first_level
+
+        response = getattr(first_level, f"{hrf}_hrf")(_STEP, oversampling=1)
+        kernels = [(_STEP * np.arange(len(response)), response.cumsum())]
+    return np.hstack([_convolved(samples, times, *kernel) for kernel in kernels])
+
+
+def _convolved(samples: Samples, times: np.ndarray, delays: np.ndarray, integral: np.ndarray) -> np.ndarray:
+    """Exact for samples that hold their value, given the kernel's running integral."""
+    blocks = []
+    for block in np.array_split(times, 1 + len(times) // 64):
+        near = (samples.stops > block.min() - delays[-1]) & (samples.starts < block.max() - delays[0])
+        since_start, since_stop = (block[:, None] - edge[near] for edge in (samples.starts, samples.stops))
+        blocks.append(
+            (np.interp(since_start, delays, integral) - np.interp(since_stop, delays, integral)) @ samples.values[near]
+        )
+    return np.concatenate(blocks)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class FilmPlan(FoldPlan):
+    """A row is one moment of one film, averaged over the runs that show it. So no moment is trained on and tested."""
+
+    films: np.ndarray
+    times: np.ndarray
+    t_r: float
+    gap: int
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {"hold_out_stimuli": True, "gap_volumes": self.gap}
+
+    def film_design(self, samples: Mapping[str, Samples], hrf: str, lags: Sequence[float] | None) -> FeatureDesign:
+        parts = []
+        for film in dict.fromkeys(self.films):
+            own, times = samples[film], self.times[self.films == film]
+            covered = (times >= own.starts[0] - GAP_SECONDS) & (times <= own.stops.max() + GAP_SECONDS)
+            if covered.mean() < 0.5 or own.stops.max() > 100 * times.max():
+                raise InputError(
+                    f"the features of {film} run from {own.starts[0]:g} to {own.stops.max():g} s, but its volumes from "
+                    f"{times.min():g} to {times.max():g} s. Times must be in seconds from its start"
+                )
+            parts.append(delayed(own, times, self.t_r, hrf, lags))
+        return FeatureDesign(np.concatenate(parts), self.blocks, self.stimuli.names, runs=self.films, gap=self.gap)
+
+
+def plan_films(
+    films: Labels, times: np.ndarray, runs: Labels, t_r: float, lags: Sequence[float] | None, options: FoldOptions
+) -> FilmPlan:
+    """Folds for volumes that show these films at these times. Runs that share a film are held out together."""
+    if options.cv == "stimulus":
+        raise InputError("time series are cross-validated by run or in long blocks, not by stimulus")
+    starts = pd.Series(times).groupby(films.codes).transform("min").to_numpy()
+    steps = np.rint((times - starts % t_r) / t_r).astype(np.int64)
+    moments = as_labels(films.codes * (steps.max() + 1) + steps, len(times), "moments")
+    first = moments.first_rows
+    names = np.array([f"{film}@{step}" for film, step in zip(films.values[first], steps[first], strict=True)])
+    n_nodes = runs.n_distinct + films.n_distinct
+    links = coo_array((np.ones(len(times)), (runs.codes, runs.n_distinct + films.codes)), (n_nodes, n_nodes))
+    n_groups, group_of = connected_components(links, directed=False)
+    gap = 0
+    if n_groups > 1:
+        blocks = grouped_runs(as_labels(1 + group_of[runs.codes[first]], len(first), "runs"), options.n_folds)
+        description = f"{len(np.unique(blocks))} folds of whole runs"
+    else:
+        n_folds, gap = (
+            options.n_folds or CONTIGUOUS_FOLDS,
+            int(np.ceil((GAP_SECONDS + max(map(abs, lags or [0]))) / t_r)),
+        )
+        if len(first) < 2 * gap * n_folds:
+            raise InputError(
+                f"too few folds: {len(first)} volumes cannot make {n_folds} blocks twice as long as the gap of "
+                f"{gap} between training and test. Use a smaller --n-folds"
+            )
+        blocks = 1 + np.arange(len(first)) * n_folds // len(first)
+        description = f"{n_folds} contiguous blocks, {gap} volumes apart from their training sets"
+    description += ", with repeats of a film averaged" * (len(first) < len(times))
+    layout = {"films": films.values[first], "times": group_means(times[None], moments)[0], "t_r": t_r, "gap": gap}
+    return FilmPlan(
+        Labels(names, moments.codes), runs, options.run_normalization, "time", blocks, description, **layout
+    )

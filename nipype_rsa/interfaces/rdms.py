@@ -1,0 +1,171 @@
+"""Nodes for RDMs and classical RSA."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from nipype.interfaces.base import File, traits
+
+from nipype_rsa.core.errors import InputError, blame
+from nipype_rsa.core.labels import Labels, as_labels
+from nipype_rsa.core.rdm.distances import Distances
+from nipype_rsa.core.rdm.models import aligned_model, model_rdm
+from nipype_rsa.core.rdm.rdms import RDMs, build_rdms, study_distances
+from nipype_rsa.core.rdm.rsa import StandardRSA, VectorRSA, compare_stored
+from nipype_rsa.core.results import Result
+from nipype_rsa.core.settings import DISTANCES, ComparisonOptions, PermutationOptions, RDMOptions
+from nipype_rsa.interfaces.analysis import AnalysisInputs, AnalysisInterface, AnalysisOutputs, Prepared
+from nipype_rsa.interfaces.base import Files, option_inputs
+from nipype_rsa.interfaces.patterns import RegionInputs, RegionInterface
+from nipype_rsa.io.atlases import NamedRegions
+from nipype_rsa.io.features import open_stimulus_table
+from nipype_rsa.io.hdf5 import load_rdms
+from nipype_rsa.io.names import as_label
+from nipype_rsa.io.outputs import Outputs, with_names
+from nipype_rsa.io.store import PatternStore
+
+
+class BuildRDMInputs(RegionInputs, option_inputs(RDMOptions)):  # type: ignore[misc]
+    across_runs = traits.Bool(True, usedefault=True, desc="write the RDMs of all runs together")
+    per_run = traits.Bool(False, usedefault=True, desc="write the RDMs of each run")
+
+
+class BuildRDMOutputs(Files):
+    rdm_file = File(exists=True, desc="every region's RDM across runs; see load_rdms")
+    run_rdm_files = traits.List(File(exists=True), desc="the same for each run")
+
+
+class BuildRDM(RegionInterface):
+    """Compute the distances between conditions in each region."""
+
+    input_spec = BuildRDMInputs
+    output_spec = BuildRDMOutputs
+
+    def prepare(self, trials: pd.DataFrame) -> Distances:
+        return study_distances(*self.trial_labels(trials), RDMOptions(**self.given(RDMOptions)))
+
+    def work(self, folder: Path) -> dict[str, Any]:
+        trials = self.read_trials()
+        across = self.prepare(trials) if self.inputs.across_runs else None
+        store = self.open_store(folder, trials)
+        named, outputs = self.read_regions(store.grid, store.mask), self.outputs_in(folder, {}, "atlas")
+        names = np.array(list(named.names.values())) if named.names else None
+
+        def write(place: str, patterns: PatternStore, distances: Distances) -> str:
+            rdms = replace(build_rdms(patterns, distances, named.regions, self.workers), region_names=names)
+            return outputs.record(f"{place}stat-{rdms.metric}_relmat.h5", rdms, Settings=rdms.settings)
+
+        written: dict[str, Any] = {"run_rdm_files": []} | ({"rdm_file": write("", store, across)} if across else {})
+        conditions, runs = self.trial_labels(trials)
+        for number, rows in enumerate(runs.rows() if self.inputs.per_run else ()):
+            if (own := as_labels(conditions.values[rows], len(rows), "stimuli")).n_distinct > 1:
+                distances = Distances(own, None, _single_trial_metric(self.get("rdm_metric")), None, False)
+                written["run_rdm_files"].append(write(f"run{number}/", store.some_trials(rows), distances))
+        return written | {"out_files": outputs.files}
+
+
+class CompareRDMInputs(
+    AnalysisInputs,
+    option_inputs(RDMOptions),  # type: ignore[misc]
+    option_inputs(ComparisonOptions),  # type: ignore[misc]
+    option_inputs(PermutationOptions, "n_permutations", "permutation_scheme", "random_seed"),  # type: ignore[misc]
+):
+    rdm_file = File(exists=True, xor=["patterns"], desc="BuildRDM's file, in place of patterns and regions")
+    model_rdms = traits.Dict(traits.Str(), File(exists=True), desc="square tables labelled by condition, by name")
+    features = traits.Dict(traits.Str(), File(exists=True), desc="feature files to make model RDMs from, by name")
+    model_columns = traits.Dict(hash_files=False, desc="for a model that is labelled by other trial columns, those")
+    vector = traits.Bool(False, usedefault=True, desc="vector RSA, in place of standard RSA")
+
+
+class CompareRDMOutputs(AnalysisOutputs):
+    trial_scores = File(exists=True, desc="vector RSA: a row for each region and trial")
+
+
+class CompareRDM(AnalysisInterface):
+    """Standard or vector RSA: compare each region's distances with model RDMs, with permutations if asked."""
+
+    input_spec = CompareRDMInputs
+    output_spec = CompareRDMOutputs
+    sources = ("model_rdms", "features")
+
+    def prepare(self, trials: pd.DataFrame) -> Prepared:
+        conditions, runs = self.trial_labels(trials)
+        models, test = self._models(conditions, trials), PermutationOptions(**self.given(PermutationOptions))
+        if self.inputs.vector:
+            metric, keep_trials = _single_trial_metric(self.get("rdm_metric")), not self.get("searchlight_radius")
+            analysis: StandardRSA = VectorRSA(conditions, runs, models, metric, self._method, test, keep_trials)
+        else:
+            distances = study_distances(conditions, runs, RDMOptions(**self.given(RDMOptions)))
+            analysis = StandardRSA(distances, models, self._method, test)
+        analysis.warnings()
+        return Prepared(analysis, conditions.names, settings={"feature_distance": self.get("feature_distance")})
+
+    def work(self, folder: Path) -> dict[str, Any]:
+        if not self.get("rdm_file"):
+            return super().work(folder)
+        if self.inputs.vector:
+            raise InputError("vector RSA needs the patterns of single trials, not an rdm_file")
+        rdms: RDMs = load_rdms(self.inputs.rdm_file)
+        rdms = replace(rdms, conditions=rdms.conditions.astype(str))
+        models = self._models(Labels(rdms.conditions, np.arange(len(rdms.conditions))), pd.DataFrame())
+        result = compare_stored(rdms, models, self._method, PermutationOptions(**self.given(PermutationOptions)))
+        outputs = self.outputs_in(
+            folder, {"Settings": result.settings, "Warnings": result.warnings}, "rdm_file", *self.sources
+        )
+        names = dict(zip(rdms.regions, rdms.regions if rdms.region_names is None else rdms.region_names, strict=True))
+        return self._tables(outputs, result, rdms.conditions, names) | {"out_files": outputs.files}
+
+    def export(
+        self, outputs: Outputs, result: Result, prepared: Prepared, store: PatternStore, named: NamedRegions
+    ) -> dict[str, Any]:
+        written = self._tables(outputs, result, prepared.stimuli, named.names)
+        if named.names is None:
+            measures = {"semipartial_": "", "beta_": "beta"} if self._method == "regression" else {"": ""}
+            names = {
+                prefix + model: f"model-{as_label(model)}_meas-{self._kind}rsa{ending}"
+                for model in result.settings["models"]
+                for prefix, ending in measures.items()
+            }
+            written["maps"] = outputs.maps(names, store.grid, result.scores)
+        return written
+
+    def _tables(
+        self, outputs: Outputs, result: Result, stimuli: np.ndarray, names: dict[int, str] | None
+    ) -> dict[str, Any]:
+        written = {"null": outputs.null(f"desc-{self._kind}null_rsa.h5", result, stimuli)} if result.null else {}
+        if names is not None:
+            written["scores"] = outputs.table(f"desc-{self._kind}_rsa.tsv", with_names(result.scores, names))
+        if names is not None and result.trials is not None:
+            written["trial_scores"] = outputs.table("desc-vectortrials_rsa.tsv", with_names(result.trials, names))
+        return written
+
+    def _models(self, conditions: Labels, trials: pd.DataFrame) -> dict[str, pd.DataFrame]:
+        files, models = self.get("model_rdms", {}), {}
+        for name, path in (self.get("features", {}) | files).items():
+            columns = self.get("model_columns", {}).get(name)
+            own = self.labels_by(trials, columns) if columns else conditions
+            if len(set(zip(conditions.codes, own.codes, strict=True))) > conditions.n_distinct:
+                raise InputError(f"{path}: it is labelled by {columns[0]}, which varies within a stimulus")
+            source, shown = open_stimulus_table(path, columns or self.get("stimulus_column", ())), own.names.tolist()
+            with blame(path):
+                distance = self.get("feature_distance", DISTANCES[0])
+                table = source.square(shown) if name in files else model_rdm(source.features(shown), distance)
+                rows = own.codes[conditions.first_rows]
+                matrix = aligned_model(name, table, own.names)[np.ix_(rows, rows)]
+            models[name] = pd.DataFrame(matrix, conditions.names, conditions.names)
+        return models
+
+    @property
+    def _method(self) -> str:
+        return self.get("rsa_method", ComparisonOptions.rsa_method)
+
+    @property
+    def _kind(self) -> str:
+        return "vector" if self.inputs.vector else "standard"
+
+
+def _single_trial_metric(metric: str | None) -> str:
+    """The asked distance, if it needs neither repeats nor runs."""
+    return metric if metric in DISTANCES[:3] else DISTANCES[0]

@@ -1,0 +1,151 @@
+"""Nodes for one run of BOLD data."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from nipype.interfaces.base import File, InputMultiObject, traits
+
+from nipype_rsa.core import glm
+from nipype_rsa.core.errors import InputError, blame
+from nipype_rsa.core.settings import TrialModel
+from nipype_rsa.interfaces.base import Files, Inputs, Interface, option_inputs, text_list
+from nipype_rsa.io.confounds import read_confounds
+from nipype_rsa.io.events import Events, read_events, typical_duration
+from nipype_rsa.io.grids import Grid, brain_mask, open_grid
+from nipype_rsa.io.names import beside
+from nipype_rsa.io.runs import Run, design_trials, read_timing
+from nipype_rsa.io.time_series import ONLY_FILM, volume_table
+
+_SOURCES = ("bold", "events", "confounds_file", "mask")
+
+
+class _RunInputs(Inputs, option_inputs(TrialModel)):  # type: ignore[misc]
+    bold = File(exists=True, mandatory=True, desc="a run as NIfTI or CIFTI, or either hemisphere as GIFTI")
+    events = File(exists=True, desc="a BIDS events table")
+    confounds_file = File(exists=True, desc="fMRIPrep's confounds table; without one, no confounds are modelled")
+    mask = File(exists=True, desc="a brain mask; by default one is computed from the data")
+    sidecars = InputMultiObject(File(exists=True), desc="JSON files with the timing; by default the one beside the run")
+    repetition_time = traits.Float(desc="seconds, in place of the sidecar's or the header's")
+    start_time = traits.Float(desc="the time of the first volume in seconds, in place of the sidecar's StartTime")
+    stimulus_column = text_list("the events columns that name the stimulus; by default stim_file, else trial_type")
+    select = text_list("rules for which rows are trials: COLUMN=VALUE[,VALUE] or COLUMN!=VALUE")
+
+
+class _RunInterface(Interface):
+    def read_run(self, grid: Grid) -> Run:
+        """Everything but the events and the voxels."""
+        bold, given = self.inputs.bold, self.given(TrialModel)
+        if not self.get("confounds_file"):
+            given.setdefault("confounds", "none")
+        model = TrialModel(**given)
+        sidecars = self.get("sidecars") or [path for path in [beside(bold, ".json")] if path.exists()]
+        t_r, start = read_timing(sidecars, self.get("repetition_time"))
+        with blame(bold):
+            if not (t_r := t_r or (not sidecars and getattr(grid, "t_r", None))):
+                raise InputError("neither a JSON sidecar nor its header gives its RepetitionTime")
+        confounds = read_confounds(self.get("confounds_file"), model, grid.n_maps)
+        with blame(bold):
+            run = Run(model, t_r, self.get("start_time", start), confounds)
+        if not self.get("mask") and hasattr(grid, "affine"):
+            run.warnings.append("There is no brain mask for this run, so one was computed from the data.")
+        return run
+
+    def read_events(self) -> Events:
+        return read_events(self.inputs.events, self.get("stimulus_column", ()), self.get("select", ()))
+
+    def _read_voxels(self, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+        mask = brain_mask(grid, self.inputs.bold, self.get("mask"))
+        return grid.read(self.inputs.bold, mask), mask
+
+    def _count_unusable(self, run: Run, values: np.ndarray) -> None:
+        n_unusable = int(np.isnan(values[:, 0]).sum())
+        if 2 * n_unusable > len(values):
+            raise InputError(
+                f"{self.inputs.bold}: {n_unusable:,} of the {len(values):,} voxels in its mask are constant, not "
+                "finite "
+                "or have a mean near 0. If the data are already centred, use --signal-scaling none"
+            )
+        if n_unusable:
+            run.warnings.append(f"Dropped {n_unusable:,} of {len(values):,} voxels: constant, not finite or nearly 0.")
+
+
+class EstimateTrialsInputs(_RunInputs):
+    events = File(exists=True, mandatory=True, desc="a BIDS events table")
+    default_duration = traits.Float(desc="seconds, for events with none; by default the median of the run's trials")
+
+
+class EstimateTrialsOutputs(Files):
+    betaseries = File(exists=True, desc="a map for each trial, in onset order")
+    trials = File(exists=True, desc="a row for each map: its stimulus, its onset and the events' other columns")
+
+
+class EstimateTrials(_RunInterface):
+    """Estimate the response to each trial of a run, by LSS or LSA."""
+
+    input_spec = EstimateTrialsInputs
+    output_spec = EstimateTrialsOutputs
+
+    def prepare(self, grid: Grid) -> tuple[Run, glm.RunDesign, pd.DataFrame]:
+        """All that can be read and checked without the voxels."""
+        run, events = self.read_run(grid), self.read_events()
+        return run, *design_trials(run, events, self.get("default_duration") or typical_duration([events]))
+
+    def work(self, folder: Path) -> dict[str, Any]:
+        grid = open_grid(self.inputs.bold)
+        run, design, trials = self.prepare(grid)
+        series, mask = self._read_voxels(grid)
+        estimates = glm.estimate_trials(series, design)
+        del series
+        self._count_unusable(run, estimates)
+        metadata = run.describe() | {"VarianceInflation": design.inflation.round(2)}
+        metadata["Settings"] |= {name: list(self.get(name, ())) for name in ("stimulus_column", "select")}
+        outputs, desc = self.outputs_in(folder, metadata, *_SOURCES), f"desc-{run.model.trial_model}"
+        names = [f"trial {number}" for number in range(1, len(trials) + 1)] + design.nuisance_names
+        outputs.table(
+            f"{desc}_design.tsv", pd.DataFrame(np.hstack([design.trials, design.nuisance]).round(6), columns=names)
+        )
+        return {
+            "betaseries": outputs.image(f"{desc}_betaseries", grid, estimates, mask),
+            "trials": outputs.table(f"{desc}_trials.tsv", trials),
+            "out_files": outputs.files,
+        }
+
+
+class CleanTimeSeriesInputs(_RunInputs):
+    film = traits.Str(hash_files=False, desc="what the whole run shows, if no events say which film is shown when")
+
+
+class CleanTimeSeriesOutputs(Files):
+    denoised = File(exists=True, desc="the volumes that show a film and are not censored")
+    volumes = File(exists=True, desc="a row for each of those: its film, and the time into it")
+
+
+class CleanTimeSeries(_RunInterface):
+    """Remove confounds and drift from a run of a film or story."""
+
+    input_spec = CleanTimeSeriesInputs
+    output_spec = CleanTimeSeriesOutputs
+
+    def prepare(self, grid: Grid) -> tuple[Run, np.ndarray, pd.DataFrame]:
+        """All that can be read and checked without the voxels."""
+        run, events = self.read_run(grid), self.read_events() if self.get("events") else None
+        with blame(self.get("events", self.inputs.bold)):
+            table = volume_table(run.frame_times, run.confounds.kept, self.get("film", ONLY_FILM), events)
+            return run, np.column_stack(list(run.nuisance().values())), table
+
+    def work(self, folder: Path) -> dict[str, Any]:
+        grid = open_grid(self.inputs.bold)
+        run, nuisance, table = self.prepare(grid)
+        series, mask = self._read_voxels(grid)
+        kept = run.confounds.kept
+        series = glm.remove_nuisance(series, kept, nuisance, run.model.signal_scaling)
+        series = series[:, np.isin(np.flatnonzero(kept), table["volume"])]
+        self._count_unusable(run, series)
+        outputs = self.outputs_in(folder, run.describe(), *_SOURCES)
+        return {
+            "denoised": outputs.image("desc-denoised_bold", grid, series, mask),
+            "volumes": outputs.table("desc-denoised_volumes.tsv", table),
+            "out_files": outputs.files,
+        }

@@ -1,0 +1,96 @@
+"""Events files: which rows are trials, and of what."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from nipype_rsa.core.errors import InputError, blame, first_few
+from nipype_rsa.io.identifiers import spelling
+from nipype_rsa.io.tables import find_column, numeric_column, read_table, require_column
+
+
+@dataclass(frozen=True, eq=False)
+class Events:
+    """The timed rows of one run, in onset order. ``stimuli`` is "" for a row that is not a trial."""
+
+    path: Path
+    table: pd.DataFrame
+    onsets: np.ndarray
+    durations: np.ndarray
+    stimuli: np.ndarray
+    #: Lines that have no onset, and so are left out.
+    untimed: list[int]
+
+    @property
+    def is_trial(self) -> np.ndarray:
+        return self.stimuli != ""
+
+    @property
+    def lacks_durations(self) -> bool:
+        return not (self.durations > 0).all()
+
+    def kinds(self) -> np.ndarray:
+        """What sort of event each row is."""
+        column = find_column(self.table.columns, "trial_type")
+        return self.table[column].replace("", "other").to_numpy() if column else np.full(len(self.table), "other")
+
+    def trial_table(self, rows: np.ndarray) -> pd.DataFrame:
+        """The stimulus and onset of these rows, and then the file's other columns."""
+        table = self.table[rows].drop(columns=require_column(self.table, "onset"))
+        if "stimulus" in table and (table["stimulus"] != self.stimuli[rows]).any():
+            table = table.rename(columns={"stimulus": "events_stimulus"})
+        first = pd.DataFrame({"stimulus": self.stimuli[rows], "onset": self.onsets[rows]}, table.index)
+        return pd.concat([first, table.drop(columns="stimulus", errors="ignore")], axis=1)
+
+
+def read_events(path: str | Path, stimulus_columns: Sequence[str] = (), select: Sequence[str] = ()) -> Events:
+    """Rows with a stimulus that pass every ``COLUMN=VALUE[,VALUE]`` or ``COLUMN!=VALUE`` rule are trials."""
+    table = read_table(path)
+    with blame(path):
+        onsets = numeric_column(table, "onset")
+        has_durations = find_column(table.columns, "duration")
+        durations = numeric_column(table, "duration") if has_durations else np.full(len(table), np.nan)
+        if (bad := (durations < 0) | np.isinf(durations) | np.isinf(onsets)).any():
+            raise InputError(f"line {table.index[bad][0]} has a negative duration, or an infinite time")
+        stimuli = np.full(len(table), "", dtype=object)
+        if len(table):
+            stimuli = stimulus_ids(table, stimulus_columns or default_stimulus_column(table.columns), select)
+    # Ties go by stimulus, so that the order of the file's rows changes nothing.
+    order = np.lexsort((stimuli.astype(str), onsets))[: np.count_nonzero(~np.isnan(onsets))]
+    untimed = table.index[np.isnan(onsets)].tolist()
+    return Events(Path(path), table.iloc[order], onsets[order], durations[order], stimuli[order], untimed)
+
+
+def default_stimulus_column(columns: Sequence[str], id_name: str = "", *also: str) -> tuple[str, ...]:
+    """The column named like a feature table's first, else ``stim_file``, else ``trial_type``."""
+    for name in (id_name, *also, "stim_file", "trial_type"):
+        if name and (found := find_column(columns, name)):
+            return (found,)
+    raise InputError(f"no column names the stimulus; choose one of {first_few(columns, 12)} with --stimulus-column")
+
+
+def stimulus_ids(table: pd.DataFrame, columns: Sequence[str], select: Sequence[str] = ()) -> np.ndarray:
+    """The columns joined by underscores, or "" where any is missing or a rule fails."""
+    cells = table[[require_column(table, name) for name in columns]].astype(str).to_numpy()
+    stimuli = np.array(["_".join(row) if all(row) else "" for row in cells], dtype=object)
+    for rule in select:
+        stimuli[~_passes(table, rule)] = ""
+    return stimuli
+
+
+def typical_duration(runs: Sequence[Events]) -> float:
+    """The median positive duration of the trials, or 1 s if there is none."""
+    durations = np.concatenate([events.durations[events.is_trial] for events in runs])
+    return float(np.median(durations[durations > 0])) if (durations > 0).any() else 1.0
+
+
+def _passes(table: pd.DataFrame, rule: str) -> np.ndarray:
+    if not (parts := re.fullmatch(r"\s*([^=!]+?)\s*(==?|!=)(.*)", rule)):
+        raise InputError(f"--select takes COLUMN=VALUE[,VALUE] or COLUMN!=VALUE[,VALUE]; got {rule!r}")
+    values = {spelling(value.strip()) for value in parts[3].split(",")}
+    among = table[require_column(table, parts[1])].map(lambda cell: spelling(cell or "n/a") in values).to_numpy(bool)
+    return ~among if parts[2] == "!=" else among

@@ -1,0 +1,170 @@
+"""Feature spaces, similarity matrices and model RDMs, by stimulus ID."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nipype_rsa.core.errors import InputError, count, first_few
+from nipype_rsa.core.limits import check_limit
+from nipype_rsa.io.files import reading, state
+from nipype_rsa.io.identifiers import match_ids
+from nipype_rsa.io.names import beside
+from nipype_rsa.io.tables import as_text, find_column, parse_numbers, table_rows
+
+_ID_VARIABLES = ("ids", "stimuli", "stimulus", "stim_file", "trial_type", "labels", "names")
+_ARRAY_FORMATS = (".npy", ".npz", ".mat", ".h5", ".hdf5")
+
+
+@dataclass(frozen=True, eq=False)
+class StimulusTable:
+    """The IDs in a file, and a way to read some of its rows."""
+
+    path: Path
+    id_name: str
+    ids: list[str]
+    columns: list[str] | None
+    read_rows: Callable[[np.ndarray], np.ndarray]
+
+    def features(self, shown: Sequence[str]) -> pd.DataFrame:
+        """A flat row for each distinct shown ID."""
+        with reading(self.path):
+            values = self.read_rows(self._rows(shown)).reshape(len(shown), -1)
+            if not np.isfinite(values).all():
+                rows, columns = np.nonzero(~np.isfinite(values))
+                column = self.columns[columns[0]] if self.columns else columns[0]
+                raise InputError(
+                    f"{count(len(rows), 'feature value is', 'feature values are')} missing, NaN or infinite; "
+                    f"the first is that of {shown[rows[0]]} in column {column}"
+                )
+            return pd.DataFrame(values.astype(np.float64, copy=False), list(shown), self.columns, copy=False)
+
+    def square(self, shown: Sequence[str]) -> pd.DataFrame:
+        """The rows and columns of the distinct shown IDs, in a table whose columns are labelled like its rows."""
+        with reading(self.path):
+            rows = self._rows(shown)
+            values = self.read_rows(rows)
+            if values.shape[1:] != (len(self.ids),):
+                raise InputError(f"it is not square: it has {len(self.ids)} rows and {values[0].size} columns")
+            columns = rows if self.columns is None else match_ids(shown, self.columns)
+            return pd.DataFrame(values[:, columns].astype(np.float64), list(shown), list(shown))
+
+    def _rows(self, shown: Sequence[str]) -> np.ndarray:
+        if self.id_name in shown and self.id_name not in self.ids:
+            raise InputError(f"it has no header: its first line is the row of {self.id_name}")
+        return match_ids(shown, self.ids)
+
+
+def open_stimulus_table(path: str | Path, id_columns: Sequence[str] = ()) -> StimulusTable:
+    """Open a text table or an array file. The IDs are in ``id_columns`` if a table has them, else in its first."""
+    with reading(path):
+        return _open(state(path), tuple(id_columns))
+
+
+def ids_file(path: str | Path) -> Path:
+    """Where the IDs of a bare array are, one on each line."""
+    return beside(path, "_ids.txt")
+
+
+@lru_cache(maxsize=8)
+def _open(file_state: tuple[str, int, int, int], id_columns: tuple[str, ...]) -> StimulusTable:
+    path = Path(file_state[0])
+    if path.suffix.lower() in (".pkl", ".pickle", ".pt", ".pth", ".xlsx", ".xls"):
+        raise InputError(f"{path.suffix} files are not read; save it as TSV, CSV, {', '.join(_ARRAY_FORMATS)}")
+    return _open_arrays(path) if path.suffix.lower() in _ARRAY_FORMATS else _open_text(path, id_columns)
+
+
+def _open_text(path: Path, id_columns: tuple[str, ...]) -> StimulusTable:
+    rows = table_rows(path)
+    header = next(rows)[1]
+    named = [find_column(header, name) for name in id_columns]
+    places = [header.index(name) for name in named if name] if named and all(named) else [0]
+    numbered = _numbers_its_rows(path, header, places)
+    places = [1] if numbered and places == [0] else places
+    others = [place for place in range(numbered, len(header)) if place not in places]
+    if not others:
+        raise InputError(
+            "it needs a column of IDs and then columns of numbers, with tabs, commas or semicolons between"
+        )
+    check_limit("features", len(others))
+    columns, ids, values = [as_text(header[place]) for place in others], [], []
+    for line, cells in rows:
+        if not all(parts := [as_text(cells[place]) for place in places]):
+            raise InputError(f"line {line} has no ID")
+        ids.append("_".join(parts))
+        values.append(parse_numbers([cells[place] for place in others], [line] * len(others), columns))
+        check_limit("values in the feature matrix", len(values) * len(others))
+    if not ids:
+        raise InputError("it has a header but no rows")
+    return StimulusTable(path, header[places[0]], ids, columns, np.array(values).__getitem__)
+
+
+def _numbers_its_rows(path: Path, header: list[str], places: list[int]) -> bool:
+    """Whether an unnamed first column only counts the rows, as pandas and R write it, with the IDs after it."""
+    if header[0] or len(header) < 3:
+        return False
+    counts, seconds = zip(*(cells[:2] for _, cells in table_rows(path)), strict=True)
+    counting = any(list(counts[1:]) == [str(start + k) for k in range(len(counts) - 1)] for start in (0, 1))
+    holds_text = pd.to_numeric(pd.Series(seconds[1:]), errors="coerce").isna().all()
+    return counting and bool(places != [0] or holds_text or header[1].casefold() in ("id", *_ID_VARIABLES))
+
+
+def _open_arrays(path: Path) -> StimulusTable:
+    variables = _variables(path)
+    id_name = next((name for name in _ID_VARIABLES if name in variables), None)
+    if id_name:
+        ids = [_as_id(value) for value in np.asarray(variables.pop(id_name)).ravel()]
+    elif ids_file(path).exists():
+        with reading(ids_file(path)):
+            ids = [line.strip() for line in ids_file(path).read_text("utf-8-sig").splitlines() if line.strip()]
+    else:
+        inside = "" if path.suffix == ".npy" else "in a variable named ids, or "
+        raise InputError(f"its rows have no stimulus IDs; list them {inside}one on each line of {ids_file(path).name}")
+    if "features" not in variables and len(variables) != 1:
+        raise InputError(
+            f"name the array to use 'features'; its variables are {first_few(variables) or 'only the IDs'}"
+        )
+    array = variables.get("features", next(iter(variables.values())))
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"its features must be real numbers; they are {array.dtype}")
+    if array.shape[:1] != (len(ids),):
+        raise InputError(f"it has {len(ids)} IDs but an array of shape {array.shape}; stimuli must be the first axis")
+    return StimulusTable(path, id_name or "", ids, None, partial(_read_rows, array))
+
+
+def _variables(path: Path) -> dict[str, Any]:
+    """Large arrays stay on disk where the format allows."""
+    import h5py
+
+    if path.suffix.lower() == ".mat":
+        from scipy.io import loadmat
+
+        if h5py.is_hdf5(path):
+            raise InputError("MATLAB's -v7.3 format is not read; save it with -v7")
+        return {name: value for name, value in loadmat(path).items() if not name.startswith("__")}
+    if path.suffix.lower() in (".h5", ".hdf5"):
+        return {name: item for name, item in h5py.File(path, "r", locking=False).items() if hasattr(item, "dtype")}
+    try:
+        loaded = np.load(path, mmap_mode="r", allow_pickle=False)
+        return {"features": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+    except ValueError as error:
+        if "pickle" not in str(error) and "objects" not in str(error):
+            raise
+        raise InputError("it holds pickled objects, which are never loaded; save IDs with dtype=str") from None
+
+
+def _read_rows(array: Any, rows: np.ndarray) -> np.ndarray:
+    n_features = int(np.prod(array.shape[1:]))
+    check_limit("features", n_features)
+    check_limit("values in the feature matrix", len(rows) * n_features)
+    order = np.argsort(rows)
+    return np.asarray(array[rows[order]])[np.argsort(order)]
+
+
+def _as_id(value: Any) -> str:
+    value = np.asarray(value).item()
+    return (value.decode() if isinstance(value, bytes) else str(value)).strip()

@@ -1,0 +1,134 @@
+"""Where the columns of a pattern matrix live: voxels, vertices or grayordinates.
+
+A grid numbers its elements, and a mask picks those that are columns. A surface image is a pair of files, and is
+named by either.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from nipype_rsa.core.errors import InputError
+from nipype_rsa.core.searchlight import Neighbourhoods
+from nipype_rsa.io.files import reading
+
+
+class Grid(ABC):
+    size: int
+    #: The number of volumes or maps in the image that it was read from.
+    n_maps: int
+
+    @abstractmethod
+    def describe(self) -> str: ...
+
+    @abstractmethod
+    def matches(self, other: "Grid") -> bool: ...
+
+    @abstractmethod
+    def blocks(self, path: Path, mask: np.ndarray, n_maps: int) -> Iterator[np.ndarray]:
+        """The first maps of an image, a few at a time, as (n_masked, k) arrays."""
+
+    @abstractmethod
+    def write(self, folder: Path, name: str, values: np.ndarray, mask: np.ndarray) -> list[Path]:
+        """Write (n_masked, n_maps) or (n_masked,) values as float32, with NaN outside the mask."""
+
+    @abstractmethod
+    def labels(self, path: Path, mask: np.ndarray) -> tuple[np.ndarray, dict[int, str]]:
+        """An atlas's label at each masked element, and all of its labels, with their names if it has any."""
+
+    @abstractmethod
+    def neighbourhoods(self, mask: np.ndarray, radius: float, mesh: Path | None) -> Neighbourhoods: ...
+
+    @abstractmethod
+    def edges(self, mask: np.ndarray, mesh: Path | None) -> np.ndarray | None:
+        """(n, 2) pairs of masked elements that touch, if that is known."""
+
+    def read(self, path: str | Path, mask: np.ndarray | None = None, most: int | None = None) -> np.ndarray:
+        """(n_masked, n_maps) float32 values of an image on this grid."""
+        mask = np.ones(self.size, dtype=bool) if mask is None else mask
+        n_maps = self.require(path).n_maps
+        values, filled = np.empty((np.count_nonzero(mask), min(n_maps, most or n_maps)), dtype=np.float32), 0
+        for block in self.stream(path, mask, most):
+            values[:, filled : filled + block.shape[1]] = block
+            filled += block.shape[1]
+        return values
+
+    def stream(self, path: str | Path, mask: np.ndarray, most: int | None = None) -> Iterator[np.ndarray]:
+        """The same, a few maps at a time."""
+        own = self.require(path)
+        with reading(path):
+            yield from own.blocks(Path(path), mask, min(own.n_maps, most or own.n_maps))
+
+    def require(self, path: str | Path) -> "Grid":
+        """The grid of an image, which must be this one."""
+        if not self.matches(other := open_grid(path)):
+            raise InputError(f"{path}: its grid, {other.describe()}, is not that of the others, {self.describe()}")
+        return other
+
+
+def open_grid(path: str | Path) -> Grid:
+    """Read an image's header."""
+    import nibabel as nib
+
+    from nipype_rsa.io.surfaces import CiftiGrid, GiftiGrid
+    from nipype_rsa.io.volumes import VolumeGrid
+
+    with reading(path):
+        if str(path).endswith(".gii"):
+            return GiftiGrid(Path(path))
+        image = nib.load(path)
+        return CiftiGrid(image) if isinstance(image, nib.Cifti2Image) else VolumeGrid(image)
+
+
+def read_mask(grid: Grid, path: str | Path) -> np.ndarray:
+    mask = np.nan_to_num(grid.read(path, most=1)[:, 0]) > 0
+    if not mask.any():
+        raise InputError(f"{path}: the mask is empty")
+    return mask
+
+
+def brain_mask(grid: Grid, bold: str | Path, mask: str | Path | None) -> np.ndarray:
+    """The given mask, or else wherever the first volume is not dark."""
+    if mask is not None:
+        return read_mask(grid, mask)
+    first = np.abs(np.nan_to_num(grid.read(bold, most=1)[:, 0]))
+    return first > (0.1 * np.percentile(first, 98) if hasattr(grid, "affine") else 0)
+
+
+def data_mask(grid: Grid, paths: Sequence[Path]) -> np.ndarray:
+    """Where images of estimates hold anything but zeros and NaN, in their first few maps."""
+    mask = np.any([np.nan_to_num(grid.read(path, most=4)).any(axis=1) for path in paths[:4]], axis=0)
+    if not mask.any():
+        raise InputError(f"{paths[0]}: it holds nothing but zeros and NaN")
+    return mask
+
+
+def common_mask(masks: Sequence[np.ndarray], names: Sequence[object]) -> tuple[np.ndarray, list[str]]:
+    """The intersection, and a warning for each mask that is much smaller than most."""
+    n_holding = sum(masks, np.zeros(len(masks[0]), dtype=np.int32))
+    usual, common = 2 * n_holding >= len(masks), n_holding == len(masks)
+    shares = [(mask & usual).sum() / max(1, usual.sum()) for mask in masks]
+    if not common.any():
+        raise InputError(
+            f"the runs' masks have nothing in common; the smallest is that of {names[int(np.argmin(shares))]}"
+        )
+    return common, [
+        f"The mask of {name} covers only {share:.0%} of the brain, and only voxels in every run are analysed."
+        for name, share in zip(names, shares, strict=True)
+        if share < 0.9
+    ]
+
+
+def whole_labels(values: np.ndarray) -> np.ndarray:
+    """Labels as integers, though they may be stored as floats."""
+    if values.dtype.kind in "biu":
+        return values
+    values = np.nan_to_num(values, posinf=0.5, neginf=0.5)
+    if np.abs(values - values.round()).max() > 1e-3:
+        raise InputError(
+            "its values are not whole numbers, so it is a probability map or was resampled by interpolation. "
+            "An atlas needs one integer label for each region"
+        )
+    return values.round().astype(np.int32)

@@ -1,0 +1,67 @@
+"""Joining the stimuli that were shown to the rows of a table."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from decimal import Decimal
+from pathlib import PurePosixPath
+
+import numpy as np
+
+from nipype_rsa.core.errors import InputError, count, first_few
+
+
+def spelling(identifier: str) -> str:
+    """One form for IDs that surely mean the same: 521.0 and 521, 'pop' and pop, a\\b and a/b."""
+    text = unicodedata.normalize("NFC", identifier).strip("'\"").replace("\\", "/")
+    return format(Decimal(text).normalize(), "f") if re.fullmatch(r"-?\d{1,20}(\.0*)?", text) else text
+
+
+def match_ids(shown: Sequence[str], listed: Sequence[str]) -> np.ndarray:
+    """The row of each distinct shown ID: the same text, or else the one row that spells it another way."""
+    if twice := [name for name, times in Counter(listed).items() if times > 1]:
+        raise InputError(f"{count(len(twice), 'ID is', 'IDs are')} in it twice: {first_few(twice)}")
+    exact = {name: row for row, name in enumerate(listed)}
+    by_file_name = defaultdict(list)
+    for row, name in enumerate(listed if any(name not in exact for name in shown) else ()):
+        by_file_name[_file_name(name)].append(row)
+    rows, missing = [], []
+    for name in shown:
+        alike = [row for row in by_file_name[_file_name(name)] if _same_file(name, listed[row])]
+        if name not in exact and len(alike) > 1:
+            raise InputError(f"the stimulus {name} could be any of its IDs {first_few(listed[row] for row in alike)}")
+        if name in exact or alike:
+            rows.append(exact[name] if name in exact else alike[0])
+        else:
+            missing.append(name)
+    if missing:
+        raise InputError(_missing_message(missing, len(shown), listed))
+    for row, times in Counter(rows).items():
+        if times > 1:
+            rivals = first_few(name for name, own in zip(shown, rows, strict=True) if own == row)
+            raise InputError(f"the stimuli {rivals} all match its one ID {listed[row]}; spell each in one way")
+    return np.array(rows, dtype=np.int64)
+
+
+def _file_name(identifier: str) -> str:
+    return spelling(identifier).rsplit("/", 1)[-1]
+
+
+def _same_file(first: str, second: str) -> bool:
+    """Whether one is the other with more or fewer leading folders."""
+    first, second = "/" + spelling(first), "/" + spelling(second)
+    return first.endswith(second) or second.endswith(first)
+
+
+def _missing_message(missing: list[str], n_shown: int, listed: Sequence[str]) -> str:
+    def loose(name: str) -> str:
+        return PurePosixPath(spelling(name)).stem.casefold()
+
+    near = {loose(name): name for name in listed}
+    guess = next(((name, near[loose(name)]) for name in missing if loose(name) in near), None)
+    if guess:
+        hint = f"It has {guess[1]} where the trials have {guess[0]}"
+    else:
+        hint = f"Its IDs are {first_few(listed, 3)}. If some events are not stimuli, leave them out with --select"
+    return f"it lacks {len(missing):,} of the {n_shown:,} stimuli shown: {first_few(missing)}. {hint}"

@@ -1,0 +1,63 @@
+"""BIDS file names."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from nipype_rsa.core.errors import InputError
+
+#: The entities that tell one run from another, in BIDS order.
+RUN_ENTITIES = ("sub", "ses", "task", "acq", "ce", "rec", "dir", "run")
+SPACE_ENTITIES = ("space", "cohort", "res", "den")
+_EXTENSION = re.compile(r"(\.(func|label|shape|surf|dtseries|dscalar|dlabel))?\.[A-Za-z0-9]+(\.gz)?$")
+_HEMISPHERES = (("hemi-L", "hemi-R"), ("lh.", "rh."), (".L.", ".R."))
+
+
+def stem(path: str | Path) -> str:
+    """The name without its extension, which may have several parts."""
+    return _EXTENSION.sub("", Path(path).name)
+
+
+def beside(path: str | Path, ending: str) -> Path:
+    """The file with the same stem and another ending."""
+    return Path(path).with_name(stem(path) + ending)
+
+
+def entities(path: str | Path) -> dict[str, str]:
+    """The key-value pairs of a name, as written. pybids drops those that it does not know."""
+    return dict(part.split("-", 1) for part in stem(path).split("_") if "-" in part)
+
+
+def joined(found: dict[str, str], keys: Iterable[str]) -> str:
+    """These entities as part of a name."""
+    return "_".join(f"{key}-{found[key]}" for key in keys if key in found)
+
+
+def run_identity(path: str | Path) -> dict[str, str]:
+    """The entities that name a run, with run-01 and run-1 the same."""
+    found = {key: value for key, value in entities(path).items() if key in RUN_ENTITIES}
+    return found | ({"run": str(int(found["run"]))} if found.get("run", "").isdigit() else {})
+
+
+def natural_order(text: str) -> list[str | int]:
+    """A sort key that puts run-2 before run-10."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", text))]
+
+
+def as_label(name: str) -> str:
+    """A name reduced to the letters and digits that BIDS allows."""
+    if not (label := re.sub(r"[^A-Za-z0-9]", "", name)):
+        raise InputError(f"the name {name!r} has no letters or digits to use in file names")
+    return label
+
+
+def hemispheres(path: str | Path) -> dict[str, Path]:
+    """The files of both hemispheres that exist, by "L" and "R", from the name of either. Empty if it names neither."""
+    path = Path(path)
+    for left, right in _HEMISPHERES:
+        for mark in (left, right):
+            if found := re.search(rf"{'(?<![A-Za-z])' if mark[0] != '.' else ''}{re.escape(mark)}", path.name):
+                names = (path.name[: found.start()] + side + path.name[found.end() :] for side in (left, right))
+                pair = dict(zip("LR", map(path.with_name, names), strict=True))
+                return {side: file for side, file in pair.items() if file.exists()}
+    return {}

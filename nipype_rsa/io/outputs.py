@@ -1,0 +1,80 @@
+"""Writing a result as tables or maps, each with a sidecar, under the ends of their derivative names."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nipype_rsa._version import __version__
+from nipype_rsa.core.results import Result
+from nipype_rsa.io import hdf5
+from nipype_rsa.io.files import json_text
+from nipype_rsa.io.grids import Grid
+from nipype_rsa.io.names import beside
+from nipype_rsa.io.tables import write_table
+
+#: The maps of a searchlight, and the prefix of the column that each shows.
+MAP_STATISTICS = {"effect": "", "z": "z_", "p": "p_", "pfwe": "pfwe_"}
+
+
+class Outputs:
+    """The files of one node."""
+
+    def __init__(self, folder: str | Path, metadata: dict[str, Any]) -> None:
+        self.folder = Path(folder)
+        self.metadata = metadata | {"PackageVersion": __version__, "FormatVersion": hdf5.FORMAT_VERSION}
+        self.files: list[str] = []
+
+    def add(self, name: str | Path, **metadata: Any) -> str:
+        """Note a file and write its sidecar. Returns its path."""
+        path = self.folder / name
+        path.parent.mkdir(exist_ok=True)
+        beside(path, ".json").write_text(json_text(self.metadata | metadata))
+        self.files += [str(path), str(beside(path, ".json"))]
+        return str(path)
+
+    def table(self, name: str, table: pd.DataFrame, **metadata: Any) -> str:
+        write_table(table, path := self.add(name, **metadata))
+        return path
+
+    def record(self, name: str, record: Any, **metadata: Any) -> str:
+        hdf5.save(record, path := self.add(name, **metadata))
+        return path
+
+    def image(self, name: str, grid: Grid, values: np.ndarray, mask: np.ndarray, **metadata: Any) -> str:
+        """Returns the image's first file."""
+        paths = [self.add(path, **metadata) for path in grid.write(self.folder, name, values, mask)]
+        return paths[0]
+
+    def maps(self, names: Mapping[str, str], grid: Grid, scores: pd.DataFrame, **metadata: Any) -> list[str]:
+        """Each statistic of each named column, for scores indexed by grid element."""
+        mask = np.zeros(grid.size, dtype=bool)
+        mask[scores.index] = True
+        paths = []
+        for column, name in names.items():
+            for statistic, prefix in MAP_STATISTICS.items():
+                if prefix + column in scores:
+                    values, own = scores[prefix + column].to_numpy(), {"Measure": column, "Statistic": statistic}
+                    paths.append(self.image(f"{name}_stat-{statistic}_statmap", grid, values, mask, **own, **metadata))
+        return paths
+
+    def null(self, name: str, result: Result, stimuli: np.ndarray) -> str:
+        """All that a group test needs of a participant: the draws, and the scores and stimuli that they go with."""
+        assert result.null
+        with hdf5.created(path := self.add(name), "Null") as file:
+            hdf5.put(file, {"regions": result.scores.index.to_numpy(), "stimuli": stimuli.astype(str)})
+            hdf5.put(
+                file.create_group("observed", track_order=True),
+                {key: result.scores[key].to_numpy() for key in result.null},
+            )
+            hdf5.put(file.create_group("draws", track_order=True), result.null)
+        return path
+
+
+def with_names(table: pd.DataFrame, names: dict[int, str]) -> pd.DataFrame:
+    """``index`` and ``name`` in place of ``region``."""
+    table = (table if "region" in table else table.reset_index()).rename(columns={"region": "index"})
+    table.insert(1, "name", table["index"].map(names))
+    return table

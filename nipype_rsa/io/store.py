@@ -1,0 +1,61 @@
+"""A participant's patterns on disk, as float32 with a row per voxel, read a chunk of columns at a time."""
+
+import json
+from collections.abc import Iterable
+from copy import copy
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pandas as pd
+
+from nipype_rsa.io.grids import open_grid
+
+#: Maps are written in groups of about this size, as memory allows no more.
+GROUP_BYTES = 2**27
+
+
+def write_store(
+    path: Path, maps: Iterable[np.ndarray], order: np.ndarray, trials: pd.DataFrame, mask: np.ndarray, reference: str
+) -> None:
+    """``maps`` are (n_masked, k) blocks, and trial ``i`` is map ``order[i]``. ``reference`` has their grid."""
+    with h5py.File(path, "w", locking=False) as file:
+        file["mask"], file["order"], file.attrs["reference"] = mask, order, reference
+        file["trials"] = json.dumps(trials.to_dict("list"))
+        groups, waiting = file.create_group("maps", track_order=True), []
+        for block in maps:
+            waiting.append(block)
+            if sum(part.nbytes for part in waiting) >= GROUP_BYTES:
+                groups[str(len(groups))], waiting = np.hstack(waiting, dtype=np.float32), []
+        if waiting:
+            groups[str(len(groups))] = np.hstack(waiting, dtype=np.float32)
+
+
+class PatternStore:
+    """Stands for a (n_trials, n_voxels) array."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = path
+        with h5py.File(path, "r", locking=False) as file:
+            self.mask, self._order = file["mask"][:], file["order"][:]
+            self.grid = open_grid(file.attrs["reference"])
+            self.trials = pd.DataFrame(json.loads(file["trials"][()]), dtype=object)
+            self._groups = [(group.id.get_offset(), group.shape) for group in file["maps"].values()]
+        self._n_voxels = int(self.mask.sum())
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self._order), self._n_voxels
+
+    def some_trials(self, rows: np.ndarray) -> "PatternStore":
+        """A view of these trials, which reads only the groups that hold them."""
+        view, order = copy(self), self._order[rows]
+        ends = np.cumsum([shape[1] for _, shape in self._groups])
+        first, last = np.searchsorted(ends, [order.min(), order.max()], side="right")
+        view._groups, view._order = self._groups[first : last + 1], order - (ends[first - 1] if first else 0)
+        return view
+
+    def read_columns(self, columns: np.ndarray) -> np.ndarray:
+        # HDF5's own selection is slow for scattered rows. Each map is dropped at once, so it holds no memory.
+        parts = [np.memmap(self.path, np.float32, "r", offset, shape)[columns] for offset, shape in self._groups]
+        return np.hstack(parts).take(self._order, axis=1)

@@ -1,0 +1,103 @@
+"""Volumes: elements are voxels, in C order."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+
+from nipype_rsa.core.errors import InputError
+from nipype_rsa.core.searchlight import Neighbourhoods, volume_spheres
+from nipype_rsa.io.grids import Grid, whole_labels
+
+_BLOCK_VALUES = 2**22
+_MIN_OVERLAP = 0.2
+
+
+class VolumeGrid(Grid):
+    def __init__(self, image: Any) -> None:
+        if len(image.shape) not in (3, 4):
+            raise InputError(f"an image must have 3 or 4 dimensions; its shape is {image.shape}")
+        self.shape, self.affine = tuple(image.shape[:3]), image.affine
+        self.size, self.n_maps = int(np.prod(self.shape)), image.shape[3] if len(image.shape) == 4 else 1
+        self._header = image.header
+
+    def describe(self) -> str:
+        origin = ", ".join(f"{value:.4g}" for value in self.affine[:3, 3])
+        sizes = " × ".join(f"{size:.3g}" for size in nib.affines.voxel_sizes(self.affine))
+        return f"{' × '.join(map(str, self.shape))} voxels of {sizes} mm from ({origin})"
+
+    def matches(self, other: Grid) -> bool:
+        return (
+            isinstance(other, VolumeGrid)
+            and self.shape == other.shape
+            and np.allclose(self.affine, other.affine, atol=1e-3)
+        )
+
+    @property
+    def t_r(self) -> float | None:
+        """The header's TR, if it gives its unit."""
+        per_second = (
+            {"sec": 1, "msec": 1e3}.get(self._header.get_xyzt_units()[1])
+            if isinstance(self._header, nib.Nifti1Header)
+            else None
+        )
+        return float(self._header.get_zooms()[3]) / per_second if per_second and self.n_maps > 1 else None
+
+    def blocks(self, path: Path, mask: np.ndarray, n_maps: int) -> Iterator[np.ndarray]:
+        # The file stays open so that a compressed image is read once, from start to end.
+        data = nib.load(path, **({"keep_file_open": True, "mmap": False} if ".nii" in path.suffixes else {})).dataobj
+        places, step = self.file_order(mask), 1 + _BLOCK_VALUES // self.size
+        for start in range(0, n_maps, step):
+            block = data[..., start : min(start + step, n_maps)] if len(data.shape) == 4 else np.asanyarray(data)
+            yield block.reshape(self.size, -1, order="F").T.take(places, axis=1).T
+
+    def file_order(self, mask: np.ndarray) -> np.ndarray:
+        """Each masked voxel's place in a volume as NIfTI and MATLAB store it."""
+        return np.ravel_multi_index(np.nonzero(mask.reshape(self.shape)), self.shape, order="F")
+
+    def write(self, folder: Path, name: str, values: np.ndarray, mask: np.ndarray) -> list[Path]:
+        data = np.full((values[0].size, self.size), np.nan, dtype=np.float32)
+        data[:, self.file_order(mask)] = values.T
+        image = nib.Nifti1Image(data.T.reshape(*self.shape, *values.shape[1:], order="F"), self.affine)
+        if isinstance(self._header, nib.Nifti1Header):
+            image.set_sform(self.affine, int(self._header["sform_code"]) or "aligned")
+        image.header.set_xyzt_units("mm")
+        image.to_filename(folder / f"{name}.nii.gz")
+        return [folder / f"{name}.nii.gz"]
+
+    def labels(self, path: Path, mask: np.ndarray) -> tuple[np.ndarray, dict[int, str]]:
+        image = None if path.name.endswith((".gii", ".annot")) else nib.load(path)
+        if not hasattr(image, "affine") or image is None:
+            raise InputError("it is a surface atlas, but the data are volumes; choose a surface with --space")
+        if np.prod(image.shape[3:]) > 1 or "probseg" in path.name:
+            raise InputError(f"it is a probability map or a stack of maps (shape {image.shape}), not a label image")
+        atlas = whole_labels(np.asanyarray(image.dataobj).reshape(image.shape[:3]))
+        to_atlas = np.linalg.inv(image.affine) @ self.affine
+        nearest = np.floor(nib.affines.apply_affine(to_atlas, np.argwhere(mask.reshape(self.shape))) + 0.5001).astype(
+            int
+        )
+        inside = ((nearest >= 0) & (nearest < atlas.shape)).all(axis=1)
+        labels = np.zeros(len(nearest), dtype=np.int64)
+        labels[inside] = atlas[tuple(nearest[inside].T)]
+        # A small region lies mostly in the brain; a slab of brain lies mostly in a whole-brain atlas.
+        n_labelled = np.count_nonzero(labels)
+        of_atlas = n_labelled * abs(np.linalg.det(to_atlas)) / max(1, np.count_nonzero(atlas))
+        if atlas.any() and max(of_atlas, n_labelled / len(labels)) < _MIN_OVERLAP:
+            raise InputError(f"it barely overlaps the brain ({of_atlas:.0%} of it does), so it may be in another space")
+        return labels, dict.fromkeys(np.unique(atlas[atlas != 0]).astype(int).tolist(), "")
+
+    def neighbourhoods(self, mask: np.ndarray, radius: float, mesh: Path | None) -> Neighbourhoods:
+        return volume_spheres(mask.reshape(self.shape), self.affine, radius)
+
+    def edges(self, mask: np.ndarray, mesh: Path | None) -> np.ndarray:
+        return touching_voxels(mask.reshape(self.shape))
+
+
+def touching_voxels(mask: np.ndarray) -> np.ndarray:
+    """(n, 2) pairs of a 3D mask's voxels that share a face."""
+    number = np.where(mask, np.cumsum(mask).reshape(mask.shape) - 1, -1)
+    along = [np.moveaxis(number, axis, 0) for axis in range(3)]
+    pairs = np.concatenate([np.column_stack([line[:-1].ravel(), line[1:].ravel()]) for line in along])
+    return pairs[(pairs >= 0).all(axis=1)]

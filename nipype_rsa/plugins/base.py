@@ -1,0 +1,99 @@
+"""What all our plugins mend: no failure goes unreported, and an interrupt stops the work."""
+
+import gc
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from traceback import format_exc
+from typing import Any, NamedTuple
+
+from nipype.pipeline.plugins.base import DistributedPluginBase
+
+_POLL_SECONDS = 0.02
+
+
+class Failure(NamedTuple):
+    node: Any
+    traceback: str
+    crash_file: str | None
+
+
+def failed(message: str) -> dict[str, Any]:
+    """The result of a node that left no traceback of its own."""
+    return {"result": None, "traceback": [f"RuntimeError: {message}\n"]}
+
+
+def run_node(node: Any, updatehash: bool) -> dict[str, Any]:
+    """Its outputs stay in its folder, so only a failure needs to come back."""
+    try:
+        node.run(updatehash=updatehash)
+    except Exception:
+        return {"result": None, "traceback": [format_exc()]}
+    return {"result": None, "traceback": None}
+
+
+def outcome_file(node_file: Path) -> Path:
+    """Empty for success, else the traceback. Each batch job has its own, so an old result is never taken for new."""
+    return node_file.with_suffix(".outcome")
+
+
+class Mended(DistributedPluginBase):
+    """After a run, ``failures`` lists the nodes that failed."""
+
+    _signal: int | None = None
+
+    def run(self, graph: Any, config: Any, updatehash: bool = False) -> None:
+        self.failures: list[Failure] = []
+        config["execution"]["poll_sleep_duration"] = _POLL_SECONDS
+        # Nipype collects garbage at every step, which takes 0.1 s unless imported modules are set aside.
+        gc.freeze()
+        try:
+            with self._catching_signals():
+                super().run(graph, config, updatehash)
+        except Exception:
+            if not self._signal:
+                raise
+        finally:
+            self.stop_work()
+            gc.unfreeze()
+        self._stop_if_signalled()
+        if self.failures:
+            raise RuntimeError(self.failures[0].traceback)
+
+    def stop_work(self) -> None:
+        """End whatever is still queued or running."""
+
+    def _report_crash(self, node: Any, result: dict[str, Any]) -> str | None:
+        # A node that runs in this process swallows the interrupt, and looks as if it had failed.
+        self._stop_if_signalled()
+        traceback = "".join(result["traceback"])
+        try:
+            crash_file = super()._report_crash(node, result | {"traceback": [traceback]})
+        except OSError:
+            crash_file = None
+        self.failures.append(Failure(node, traceback, crash_file))
+        return crash_file
+
+    def _send_procs_to_workers(self, updatehash: bool = False, graph: Any = None) -> None:
+        self._stop_if_signalled()
+        super()._send_procs_to_workers(updatehash=updatehash, graph=graph)
+
+    def _stop_if_signalled(self) -> None:
+        if self._signal:
+            raise KeyboardInterrupt if self._signal == signal.SIGINT else SystemExit(128 + self._signal)
+
+    @contextmanager
+    def _catching_signals(self) -> Iterator[None]:
+        def handle(number: int, _: Any) -> None:
+            self._signal = number
+            self._stop_if_signalled()
+
+        numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+        before = [signal.signal(number, handle) for number in numbers]
+        try:
+            yield
+        finally:
+            for number, handler in zip(numbers, before, strict=True):
+                signal.signal(number, handler)

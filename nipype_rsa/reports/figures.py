@@ -1,0 +1,142 @@
+"""Figures of results. Each takes a result, or its table, and returns a matplotlib figure."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from nipype_rsa.core.errors import InputError, first_few
+from nipype_rsa.core.inference import direction
+from nipype_rsa.core.model import CHANCE
+from nipype_rsa.core.rdm.rdms import RDMs
+from nipype_rsa.core.results import RESERVED_COLUMNS
+from nipype_rsa.reports.style import ACCENT, INK, MUTED, plain, styled, words
+
+_MAIN_METRIC = "pattern_rank_percentile"
+
+
+@styled
+def plot_scores(result: Any, metric: str | None = None, most: int = 20, points: np.ndarray | None = None) -> Figure:
+    """The best regions' scores against chance, coloured where the family-wise p is at most 0.05.
+
+    ``points``, (n_regions, n_participants), adds each participant.
+    """
+    scores = getattr(result, "scores", result)
+    metric = _metric(scores, metric)
+    is_difference = scores.attrs.get("difference", False)
+    rows = _best_rows(scores[metric].abs() if is_difference else direction(metric) * scores[metric], most)
+    table, y = scores.iloc[rows], np.arange(len(rows))
+    figure = Figure(figsize=(5.6, 1.3 + 0.27 * len(rows)))
+    axes = figure.subplots()
+    if (chance := 0.0 if is_difference else CHANCE.get(metric, None if metric == "mse" else 0.0)) is not None:
+        axes.axvline(chance, color=MUTED, linestyle=":", linewidth=1)
+    if f"null_mean_{metric}" in table:
+        spread = 2 * table[f"null_sd_{metric}"]
+        axes.barh(y, 2 * spread, 0.55, table[f"null_mean_{metric}"] - spread, color="#e2e8f0", label="null ± 2 sd")
+    if "ceiling_lower" in table:
+        axes.barh(
+            y,
+            table["ceiling_upper"] - table["ceiling_lower"],
+            0.55,
+            table["ceiling_lower"],
+            color="#dbeafe",
+            label="noise ceiling",
+        )
+    if points is not None:
+        heights = y[:, None] + np.linspace(-0.2, 0.2, points.shape[1])
+        axes.scatter(points[rows], heights, 9, color=MUTED, alpha=0.45, linewidths=0, label="participants")
+    significant = (table.get(f"pfwe_{metric}", pd.Series(1, table.index)) <= 0.05).to_numpy()
+    if f"ci_low_{metric}" in table:
+        axes.hlines(
+            y,
+            table[f"ci_low_{metric}"],
+            table[f"ci_high_{metric}"],
+            np.where(significant, ACCENT, INK).tolist(),
+            linewidth=1.2,
+        )
+    axes.scatter(table[metric][~significant], y[~significant], 24, color=INK, zorder=3)
+    axes.scatter(
+        table[metric][significant],
+        y[significant],
+        30,
+        color=ACCENT,
+        zorder=3,
+        label="FWE p ≤ 0.05" * bool(significant.any()),
+    )
+    axes.set_yticks(y, [plain(name) for name in _names(table)])
+    axes.use_sticky_edges = False
+    shown = f" (top {len(rows)} of {len(scores):,})" * (len(scores) > most)
+    axes.set(ylim=(len(rows) - 0.4, -0.6), xlabel="difference in " * is_difference + words(metric) + shown)
+    if axes.get_legend_handles_labels()[0]:
+        figure.legend(loc="outside upper right", ncols=3, handletextpad=0.3, columnspacing=1)
+    return figure
+
+
+@styled
+def plot_null(result: Any, metric: str | None = None, most: int = 3) -> Figure:
+    """The best regions' draws, beside their observed scores."""
+    if not result.null:
+        raise InputError("the result has no draws; run a permutation test")
+    metric = metric or (_MAIN_METRIC if _MAIN_METRIC in result.null else next(iter(result.null)))
+    rows = _best_rows(direction(metric) * result.scores[metric], most)
+    figure = Figure(figsize=(5.6, 2))
+    for row, axes in zip(rows, figure.subplots(1, len(rows), squeeze=False)[0], strict=True):
+        draws, own = np.asarray(result.null[metric][row]), result.scores.iloc[[row]]
+        axes.hist(draws[~np.isnan(draws)], 20, color="#cbd5e1")
+        axes.axvline(own[metric].item(), color=ACCENT)
+        axes.set(title=f"{plain(_names(own)[0], 20)}\np = {own[f'p_{metric}'].item():.3g}", yticks=[])
+        axes.spines["left"].set_visible(False)
+    figure.supxlabel(words(metric), fontsize=9)
+    return figure
+
+
+@styled
+def plot_tuning(result: Any) -> Figure:
+    """What the folds chose, over all regions."""
+    folds = getattr(result, "folds", result)
+    figure = Figure(figsize=(5.6, 2))
+    axes = figure.subplots()
+    if "ncomp" in folds:
+        counts = folds["ncomp"].value_counts()
+        axes.bar(counts.index, counts, color=MUTED)
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    else:
+        counts = (6 * np.log10(folds["lambda"].dropna().clip(lower=1e-12))).round().value_counts()
+        axes.bar(counts.index / 6, counts, 0.15, color=MUTED)
+    axes.set(xlabel="components" if "ncomp" in folds else "log₁₀ of the penalty", ylabel="folds of all regions")
+    axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+    return figure
+
+
+@styled
+def plot_rdms(rdms: RDMs, regions: Any = None) -> Figure:
+    """The RDMs of these regions side by side; by default the first four."""
+    regions = rdms.regions[:4] if regions is None else regions
+    figure = Figure(figsize=(2.8 * len(regions), 2.5))
+    for region, axes in zip(regions, figure.subplots(1, len(regions), squeeze=False)[0], strict=True):
+        matrix, n = rdms.matrix(region).to_numpy(copy=True), len(rdms.conditions)
+        np.fill_diagonal(matrix, np.nan)
+        figure.colorbar(axes.imshow(matrix, interpolation="nearest"), shrink=0.7)
+        axes.set(title=plain(region), xticks=[])
+        axes.set_yticks(
+            range(n * (n <= 16)), [plain(name, 12) for name in rdms.conditions[: n * (n <= 16)]], fontsize=7
+        )
+        axes.spines[:].set_visible(False)
+    return figure
+
+
+def _metric(scores: pd.DataFrame, metric: str | None) -> str:
+    columns = [name for name in scores if name not in RESERVED_COLUMNS]
+    if (metric := metric or (_MAIN_METRIC if _MAIN_METRIC in scores else columns[0])) not in scores:
+        raise InputError(f"there is no column {metric!r}; the columns are {first_few(columns, 10)}")
+    return metric
+
+
+def _best_rows(goodness: pd.Series, most: int) -> np.ndarray:
+    return np.argsort(-goodness.to_numpy(), kind="stable")[: max(1, min(most, goodness.notna().sum()))]
+
+
+def _names(table: pd.DataFrame) -> list[Any]:
+    return list(table.get("name", table.index))

@@ -1,0 +1,151 @@
+"""A methods paragraph, from the settings that were used."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from nipype_rsa._version import __version__
+from nipype_rsa.io.collection import Stored
+
+REFERENCES = {
+    "Gorgolewski et al., 2011": (
+        "Nipype: a flexible, lightweight and extensible neuroimaging data processing framework in Python. Frontiers "
+        "in Neuroinformatics 5:13."
+    ),
+    "Mumford et al., 2012": (
+        "Deconvolving BOLD activation in event-related designs for multivoxel pattern classification analyses. "
+        "NeuroImage 59:2636–2643."
+    ),
+    "Buchsbaum, rMVPA": "rMVPA: multivoxel pattern analysis in R. github.com/bbuchsbaum/rMVPA.",
+    "Kriegeskorte et al., 2008": (
+        "Representational similarity analysis: connecting the branches of systems neuroscience. Frontiers in Systems "
+        "Neuroscience 2:4."
+    ),
+    "Walther et al., 2016": (
+        "Reliability of dissimilarity measures for multi-voxel pattern analysis. NeuroImage 137:188–200."
+    ),
+    "Nichols and Holmes, 2002": (
+        "Nonparametric permutation tests for functional neuroimaging: a primer with examples. Human Brain Mapping "
+        "15:1–25."
+    ),
+    "Smith and Nichols, 2009": "Threshold-free cluster enhancement. NeuroImage 44:83–98.",
+}
+_ESTIMATORS = {
+    "ridge": "ridge regression",
+    "pls": "partial least squares",
+    "pca": "principal component regression",
+    "glmnet": "a multi-response elastic net",
+}
+_SELECTORS = {
+    "blocked": "tuned by leaving out one training block at a time",
+    "loo": "tuned by leaving out one training row at a time",
+    "gcv": "tuned by generalised cross-validation",
+    "pve": "with components chosen by the feature variance that they explain",
+    "max": "with the most components allowed",
+    "fixed": "with a fixed penalty",
+}
+_SCHEMES = {
+    "free": "exchanged all stimuli",
+    "within": "exchanged stimuli that were shown in the same runs",
+    "circular": "rotated the order of each run",
+    "predictions": "shuffled the predictions within test folds, without refitting",
+}
+
+
+def methods(analyses: Sequence[Stored], members: Sequence[Stored] = ()) -> tuple[str, dict[str, str]]:
+    """The paragraph and its references. For a group, ``members`` are the participants' analyses."""
+    sentences = [f"Analyses used nipype_rsa {__version__}, built on Nipype (Gorgolewski et al., 2011) and nilearn."]
+    for step in (_patterns, _analysis, _permutations):
+        sentences += [sentence for one in members or analyses for sentence in step(one)]
+    sentences += [sentence for one in analyses if members for sentence in _group(one)]
+    text = " ".join(dict.fromkeys(sentences))
+    return text, {name: source for name, source in REFERENCES.items() if name in text}
+
+
+def _patterns(one: Stored) -> Iterator[str]:
+    settings = one.settings
+    if "confounds" not in settings:
+        yield f"Trial estimates were {'made with GLMsingle' if settings['trial_model'] == 'GLMsingle' else 'imported'}."
+        return
+    drift = f", a cosine drift ({settings['high_pass']:g} s cut-off)" * bool(settings["high_pass"])
+    nuisance = f"confounds ({', '.join(settings['confounds'])}){drift} and a constant"
+    if "trial_model" in settings:
+        how = {
+            "lss": "a separate model for each trial (LSS; Mumford et al., 2012)",
+            "lsa": "one model of all trials (LSA)",
+        }
+        noise = "AR(1)" if settings["noise_model"] == "ar1" else "white"
+        yield (
+            f"Responses were estimated by {how[settings['trial_model']]}, with the {settings['hrf']} HRF, {noise} "
+            f"noise, other events, {nuisance}."
+        )
+    else:
+        yield f"Time series were cleaned of {nuisance}."
+    scrubbed = (
+        f" and those with framewise displacement above {limit:g} mm" if (limit := settings["fd_threshold"]) else ""
+    )
+    units = "were in percent signal change and " * (settings["signal_scaling"] == "percent")
+    yield f"Data {units}were not smoothed; non-steady-state volumes{scrubbed} were censored."
+
+
+def _analysis(one: Stored) -> Iterator[str]:
+    key, settings = one.key, one.settings
+    where = (
+        f"each region of {key.atlas}" if key.atlas else f"searchlights of radius {settings['searchlight_radius']:g} mm"
+    )
+    if key.kind != "feature":
+        what = "each trial's distances to the trials of other runs" if key.kind == "vector" else "RDMs"
+        noise = f", {settings['rdm_noise']} noise normalisation" * (settings["rdm_noise"] != "none")
+        source = "; Walther et al., 2016" * (settings["rdm_metric"] == "crossnobis")
+        yield (
+            f"In {where}, {what} ({settings['rdm_metric']} distance{noise}{source}) were compared with the models "
+            f"{', '.join(settings['models'])} by {settings['rsa_method']} (Kriegeskorte et al., 2008)."
+        )
+        return
+    yield f"In {where}, held-out patterns were predicted from the {key.model} features."
+    normalised = {"center": "centred within runs", "zscore": "z-scored within runs", "none": "not normalised by run"}
+    yield (
+        f"Feature RSA (Buchsbaum, rMVPA) used {_ESTIMATORS[settings['method']]}, {_tuning(settings)}. Patterns were "
+        f"{normalised[settings['run_normalization']]}, and scored "
+        f"{'about the training mean' if settings['score_on'] == 'centered' else 'as they were'}."
+    )
+    yield f"Cross-validation used {settings['folds'].split(', as ')[0]}."
+    if delay := settings.get("delay"):
+        yield (
+            f"Features were {f'convolved with the {delay} HRF' if isinstance(delay, str) else f'delayed by {delay} s'}."
+        )
+
+
+def _tuning(settings: dict[str, Any]) -> str:
+    prefix = "ncomp" if "ncomp_selection" in settings else "lambda"
+    selector = settings.get(f"{prefix}_selection") or ("blocked" if settings["cv_glmnet"] else "fixed")
+    objective = settings.get(f"{prefix}_objective", "mse")
+    rule = ", with the one-standard-error rule" * bool(settings.get(f"{prefix}_one_se"))
+    return _SELECTORS[selector] + f" to maximise {objective.replace('_', ' ')}" * (objective != "mse") + rule
+
+
+def _permutations(one: Stored) -> Iterator[str]:
+    if n := one.settings["n_permutations"]:
+        scheme = one.settings["permutation_scheme"]
+        refit = " and repeated all fitting and tuning" * (one.key.kind == "feature" and scheme != "predictions")
+        yield (
+            f"Null distributions came from {n:,} draws (seed {one.settings['random_seed']}) that "
+            f"{_SCHEMES[scheme]}{refit}."
+        )
+        yield "Family-wise p-values used the largest z over regions (Nichols and Holmes, 2002)."
+
+
+def _group(one: Stored) -> Iterator[str]:
+    if not one.metadata["HoldsFor"]:
+        return
+    if one.key.kind == "comparison":
+        yield "Feature sets were compared by two-sided sign flips of their paired differences."
+    elif one.settings["group_test"] == "both":
+        yield (
+            "The group p-value was the larger of two one-sided tests, each corrected on its own: the group mean "
+            "against "
+            "the group means of the draws, and sign flips of each participant's score minus their null mean."
+        )
+    else:
+        yield "Group p-values came from one-sided sign flips over participants, and hold for these stimuli only."
+    if one.settings["tfce"]:
+        yield "Group maps were corrected with threshold-free cluster enhancement (Smith and Nichols, 2009)."

@@ -1,0 +1,40 @@
+"""The look that all figures share."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ParamSpec
+
+import matplotlib
+from matplotlib.figure import Figure
+
+Arguments = ParamSpec("Arguments")
+
+ACCENT, MUTED, INK = "#c2410c", "#64748b", "#1e293b"
+_STYLE: Any = {
+    "font.size": 9,
+    "axes.titlesize": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": MUTED,
+    "legend.frameon": False,
+    "figure.constrained_layout.use": True,
+}
+
+
+def styled(draw: Callable[Arguments, Figure]) -> Callable[Arguments, Figure]:
+    @wraps(draw)
+    def with_style(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Figure:
+        with matplotlib.rc_context(_STYLE):
+            return draw(*args, **kwargs)
+
+    return with_style
+
+
+def plain(name: object, most: int = 32) -> str:
+    """A user's name as a short label that is not read as mathematics."""
+    text = str(name)
+    return (text if len(text) <= most else text[: most - 1] + "…").replace("$", r"\$")
+
+
+def words(column: str) -> str:
+    return plain(column.replace("rdm_", "RDM_").replace("_", " "), 48)

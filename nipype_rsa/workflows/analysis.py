@@ -1,0 +1,61 @@
+"""One analysis, in shares that run side by side."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+
+from nipype import IdentityInterface, Merge, Node, Workflow
+
+from nipype_rsa.interfaces.patterns import RegionInterface
+from nipype_rsa.workflows.nodes import CheckedNode
+
+
+def init_analysis_wf(
+    interface: RegionInterface,
+    *,
+    parts: Sequence[tuple[int, int, int, int]] = (),
+    memory_gb: float = 1.0,
+    join_gb: float = 1.0,
+    omp_nthreads: int = 1,
+    name: str = "analysis_wf",
+) -> Workflow:
+    """Split a `FitFeatureRSA`, `PermutationTest` or `CompareRDM` by regions and draws, and join the shares.
+
+    Parameters
+    ----------
+    interface
+        With every input set but ``patterns``.
+    parts : list of (i, n, first, stop)
+        Share ``i`` of ``n`` of the regions, with the draws from ``first`` up to ``stop``. Together they must
+        cover every region and draw once. With none, one node does it all.
+    memory_gb, join_gb : float
+        The memory of a share, and of joining them.
+
+    Inputs
+    ------
+    patterns
+        The output of `GatherPatterns`.
+
+    Outputs
+    -------
+    out_files
+        The tables or maps, with their sidecars.
+    """
+    workflow = Workflow(name)
+    inputnode = Node(IdentityInterface(["patterns"]), "inputnode")
+    outputnode = Node(IdentityInterface(["out_files"]), "outputnode")
+    if parts:
+        final = CheckedNode(deepcopy(interface), "join", mem_gb=join_gb)
+        listing = CheckedNode(Merge(len(parts)), "list_parts", run_without_submitting=True)
+        workflow.connect(listing, "out", final, "part_files")
+        for number, part in enumerate(parts, 1):
+            share = CheckedNode(deepcopy(interface), f"part{number}", mem_gb=memory_gb, n_procs=omp_nthreads)
+            share.inputs.part = part
+            workflow.connect(
+                [(inputnode, share, [("patterns", "patterns")]), (share, listing, [("part_file", f"in{number}")])]
+            )
+    else:
+        final = CheckedNode(deepcopy(interface), "analyse", mem_gb=memory_gb, n_procs=omp_nthreads)
+    workflow.connect(
+        [(inputnode, final, [("patterns", "patterns")]), (final, outputnode, [("out_files", "out_files")])]
+    )
+    return workflow

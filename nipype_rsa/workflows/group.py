@@ -1,0 +1,148 @@
+"""The group level."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from pathlib import Path
+from typing import Any
+
+from nipype import Workflow
+
+from nipype_rsa.core.errors import InputError, first_few
+from nipype_rsa.core.settings import GroupOptions
+from nipype_rsa.interfaces.group import GroupTest
+from nipype_rsa.interfaces.publish import Publish
+from nipype_rsa.io.cohort import check_alike, different_settings
+from nipype_rsa.io.collection import Key, Stored, collect, scored
+from nipype_rsa.io.discovery import choose, participants_in
+from nipype_rsa.io.names import SPACE_ENTITIES, entities, joined
+from nipype_rsa.workflows import sizing
+from nipype_rsa.workflows.jobs import file_family
+from nipype_rsa.workflows.nodes import CheckedNode, node_name, top_workflow
+from nipype_rsa.workflows.sources import Problems
+
+# What may differ between two feature sets that are compared.
+_OF_THE_SET = ("features", "similarity", "similarity_k", "feature_standardize")
+
+
+def init_group_wf(
+    output_dir: str | Path,
+    *,
+    participant_label: Sequence[str] = (),
+    task: str | None = None,
+    space: str | None = None,
+    group_test: str = GroupOptions.group_test,
+    mesh: str | Path | None = None,
+    name: str = "group_wf",
+) -> Workflow:
+    """Test every analysis in the participant-level derivatives, and compare each pair of feature sets.
+
+    Parameters
+    ----------
+    output_dir : path
+        Holds the participants' derivatives, and gets the ``group`` folder.
+    participant_label, task, space
+        What to include; by default everything.
+    group_test : {"both", "participants"}
+        Over stimuli and participants, or by sign flips alone.
+    mesh : path
+        Either hemisphere's mesh, for TFCE on the surface.
+
+    Raises
+    ------
+    InputError
+        If participants were analysed with different settings, or their maps are in native spaces.
+    """
+    output_dir, options = Path(output_dir).absolute(), GroupOptions(group_test).settings()
+    options |= {"mesh": Path(mesh).absolute()} if mesh else {}
+    stored = _stored(output_dir, participant_label, task, space)
+    by_key: dict[Key, dict[str, Stored]] = defaultdict(dict)
+    for one in scored(stored):
+        by_key[one.key][one.subject] = one
+    by_key = {key: members for key, members in by_key.items() if len(members) > 1}
+    if not by_key:
+        raise InputError(f"{output_dir}: no analysis has two or more participants; run the participant level first")
+    problems = Problems()
+    for members in by_key.values():
+        with problems.collect():
+            check_alike(list(members.values()))
+    if problems:
+        raise InputError("\n".join(problems))
+    workflow = top_workflow(name, output_dir)
+    for key, members in by_key.items():
+        _add_test(
+            workflow, output_dir, key, list(members.values()), [], options | _ceiling_inputs(key, members, stored)
+        )
+    for key, first, second in _comparisons(by_key):
+        _add_test(workflow, output_dir, key, first, second, options)
+    return workflow
+
+
+def _stored(output_dir: Path, labels: Sequence[str], task: str | None, space: str | None) -> list[Stored]:
+    present, labels = participants_in(output_dir), [label.removeprefix("sub-") for label in labels]
+    if unknown := [label for label in labels if label not in present]:
+        raise InputError(f"{output_dir}: it has no results of participant {first_few(unknown)}")
+    stored = [one for subject in dict.fromkeys(labels or present) for one in collect(output_dir / f"sub-{subject}")]
+    for what, asked in (("task", task), ("space", space)):
+        if asked and stored:
+            chosen = choose(what, asked, {getattr(one.key, what) for one in stored})
+            stored = [one for one in stored if getattr(one.key, what) == chosen]
+    return stored
+
+
+def _comparisons(by_key: dict[Key, dict[str, Stored]]) -> Iterator[tuple[Key, list[Stored], list[Stored]]]:
+    """Pairs of feature sets that the same participants were analysed with, in the same way."""
+    for first, second in combinations(sorted(key for key in by_key if key.kind == "feature"), 2):
+        subjects = [subject for subject in by_key[first] if subject in by_key[second]]
+        if first._replace(model="") == second._replace(model="") and len(subjects) > 1:
+            sides = [by_key[first][subject] for subject in subjects], [by_key[second][subject] for subject in subjects]
+            if not different_settings(sides[0][0], sides[1][0], but_for=_OF_THE_SET):
+                yield first._replace(kind="comparison", model=f"{first.model} minus {second.model}"), *sides
+
+
+def _ceiling_inputs(key: Key, members: dict[str, Stored], stored: list[Stored]) -> dict[str, Any]:
+    """The RDMs that standard RSA compared, if every participant has them."""
+    settings = next(iter(members.values())).settings
+    if key.kind != "standard" or settings["rsa_method"] == "regression":
+        return {}
+    found = {
+        one.subject: one.file(f"_stat-{settings['rdm_metric']}_relmat.h5")
+        for one in stored
+        if one.key == key._replace(kind="rdm")
+    }
+    files = [found.get(subject) for subject in members]
+    return {"rdm_files": files} if all(files) else {}
+
+
+def _add_test(
+    workflow: Workflow,
+    output_dir: Path,
+    key: Key,
+    members: list[Stored],
+    baseline: list[Stored],
+    inputs: dict[str, Any],
+) -> None:
+    inputs = inputs | ({"baseline": [one.files for one in baseline]} if baseline else {})
+    interface, first = GroupTest(participants=[one.files for one in members], **inputs), members[0]
+    named = {"atlas": key.atlas, "contrast" if baseline else "model": key.model.replace(" minus ", "Minus")}
+    tail = [
+        joined(entities(first.files[0]), ("task", *SPACE_ENTITIES)),
+        *(f"{entity}-{label}" for entity, label in named.items() if label),
+    ]
+    name, prefix = node_name("_".join([key.kind, *tail])), "_".join(tail)
+    sources = [(one.table or one.files[0]).relative_to(output_dir).as_posix() for one in (*members, *baseline)]
+    metadata: dict[str, Any] = {
+        "Kind": key.kind,
+        "Atlas": key.atlas or None,
+        "Model": key.model or None,
+        "TaskName": key.task,
+        "Space": key.space,
+    }
+    anywhere = prefix.replace("_space-", "_*space-")
+    family = [f"group/{anywhere}_{pattern}" for pattern in file_family(first.key.kind, key.atlas)]
+    metadata["Sources"] = [f"bids::{source}" for source in sources]
+    publish = Publish(output_dir=str(output_dir), prefix=f"group/{prefix}", metadata=metadata, family=family)
+    test = CheckedNode(interface, name, mem_gb=sizing.of_group([*members, *baseline], inputs.get("rdm_files", ())))
+    workflow.connect(
+        test, "out_files", CheckedNode(publish, f"publish_{name}", run_without_submitting=True), "in_files"
+    )

@@ -1,0 +1,145 @@
+"""The participant level."""
+
+from pathlib import Path
+from typing import Any
+
+from nipype import Merge, Workflow
+
+from nipype_rsa.core.errors import InputError
+from nipype_rsa.interfaces import EstimateTrials, GatherPatterns
+from nipype_rsa.interfaces.publish import Publish
+from nipype_rsa.io.derivatives import source_uri
+from nipype_rsa.io.discovery import RunFiles
+from nipype_rsa.io.names import RUN_ENTITIES, SPACE_ENTITIES, joined
+from nipype_rsa.workflows import sizing
+from nipype_rsa.workflows.analysis import init_analysis_wf
+from nipype_rsa.workflows.jobs import Job, file_family
+from nipype_rsa.workflows.nodes import CheckedNode, node_name, top_workflow
+from nipype_rsa.workflows.plan import ParticipantPlan, plan_study
+from nipype_rsa.workflows.sources import Patterns
+from nipype_rsa.workflows.study import Study
+
+
+def init_feature_rsa_wf(
+    bids_dir: str | Path, output_dir: str | Path, *, name: str = "nipype_rsa_wf", **choices: Any
+) -> Workflow:
+    """The participant level of a dataset: trial estimates, RDMs, feature RSA and its tests, as derivatives.
+
+    Every input is checked here, and `InputError` lists all the problems.
+
+    Parameters
+    ----------
+    bids_dir, output_dir : path
+    **choices
+        The fields of `Study`, such as ``features={"clip": "clip.tsv"}``, ``atlases={"schaefer": "dseg.nii.gz"}``
+        and ``options={"n_permutations": 1000}``.
+    """
+    study = Study(bids_dir=Path(bids_dir), output_dir=Path(output_dir), **choices)
+    plans = plan_study(study)
+    if problems := [f"sub-{plan.subject}: {problem}" for plan in plans for problem in plan.problems]:
+        raise InputError("\n".join(problems))
+    return init_study_wf(study, plans, name)
+
+
+def init_study_wf(study: Study, plans: list[ParticipantPlan], name: str = "nipype_rsa_wf") -> Workflow:
+    """The workflows of these participants, side by side."""
+    workflow = top_workflow(name, study.output_dir)
+    workflow.add_nodes([init_participant_wf(study, plan) for plan in plans])
+    return workflow
+
+
+def participant_wf_name(plan: ParticipantPlan) -> str:
+    return node_name(f"sub_{plan.subject}_{plan.task}_{plan.space}_wf")
+
+
+def init_participant_wf(study: Study, plan: ParticipantPlan) -> Workflow:
+    """One participant, from a plan that `plan_study` made. It has no inputs, and writes to the output directory."""
+    assert plan.patterns
+    workflow, patterns = Workflow(participant_wf_name(plan)), plan.patterns
+    gather = _add_patterns(workflow, study, plan, patterns)
+    for job in plan.jobs:
+        size, publish = job.size, _publisher(f"publish_{job.name}", study, plan, **_destination(plan, patterns, job))
+        if size.trivial:
+            node = CheckedNode(job.interface, job.name, mem_gb=size.memory_gb, run_without_submitting=study.queued)
+            workflow.connect([(gather, node, [("patterns", "patterns")]), (node, publish, [("out_files", "in_files")])])
+        else:
+            resources = {"memory_gb": size.memory_gb, "join_gb": size.join_gb, "omp_nthreads": study.omp_nthreads}
+            analysis = init_analysis_wf(job.interface, parts=size.parts, name=f"{job.name}_wf", **resources)  # type: ignore[arg-type]
+            workflow.connect(gather, "patterns", analysis, "inputnode.patterns")
+            workflow.connect(analysis, "outputnode.out_files", publish, "in_files")
+    return workflow
+
+
+def memory_estimates(plan: ParticipantPlan) -> dict[str, float]:
+    """The peak of each heavy node, in GB, by name."""
+    assert plan.patterns
+    grid, runs, n_voxels = plan.patterns.grid, plan.patterns.runs, int(plan.patterns.mask.sum())
+    estimates = {
+        _run_name(run.files): sizing.of_run(grid, int(1.2 * n_voxels), run.n_volumes, len(run.trials))
+        for run in runs
+        if run.interface
+    }
+    estimates["gather"] = sizing.of_gathering(grid, n_voxels, len(plan.trials), max(len(run.trials) for run in runs))
+    return estimates | {job.name: max(job.size.memory_gb, job.size.join_gb) for job in plan.jobs}
+
+
+def _add_patterns(workflow: Workflow, study: Study, plan: ParticipantPlan, patterns: Patterns) -> CheckedNode:
+    """Each run's node, and the one that gathers their images."""
+    memory, small = memory_estimates(plan), 4 * patterns.grid.size * len(plan.trials) < sizing.TRIVIAL_BYTES
+    interface = GatherPatterns(trial_rows=plan.trials.to_dict("list"), **patterns.gather)
+    gather = CheckedNode(interface, "gather", mem_gb=memory["gather"], run_without_submitting=small and study.queued)
+    if "patterns" in patterns.gather:
+        return gather
+    listing = CheckedNode(Merge(len(patterns.runs)), "list_runs", run_without_submitting=True)
+    workflow.connect(listing, "out", gather, "patterns")
+    for number, run in enumerate(patterns.runs, 1):
+        name, small = _run_name(run.files), 4 * patterns.grid.size * run.n_volumes < sizing.TRIVIAL_BYTES
+        resources = {
+            "mem_gb": memory[name],
+            "n_procs": study.omp_nthreads,
+            "run_without_submitting": small and study.queued,
+        }
+        node = CheckedNode(run.interface, name, **resources)
+        used = [path for path in (*run.files.images, run.files.events, run.files.confounds, run.files.mask) if path]
+        metadata = {"Kind": "run", "Run": run.files.label, "Sources": [source_uri(path, plan.links) for path in used]}
+        publish = _publisher(f"publish_{name}", study, plan, prefix=_run_prefix(run.files), metadata=metadata)
+        image = "betaseries" if isinstance(run.interface, EstimateTrials) else "denoised"
+        workflow.connect([(node, listing, [(image, f"in{number}")]), (node, publish, [("out_files", "in_files")])])
+    return gather
+
+
+def _destination(plan: ParticipantPlan, patterns: Patterns, job: Job) -> dict[str, Any]:
+    space = joined(patterns.runs[0].files.entities, SPACE_ENTITIES)
+    tail, start = "_".join([space, *job.entities]), f"sub-{plan.subject}_task-{plan.task}"
+    sources = patterns.gather.get("patterns") or [run.files.images[0] for run in patterns.runs]
+    metadata = job.metadata | {
+        "Sources": [source_uri(Path(path), plan.links) for path in sources],
+        "Settings": patterns.settings | job.metadata["Settings"],
+        "Warnings": patterns.warnings,
+    }
+    family = file_family(job.metadata["Kind"], job.metadata["Atlas"])
+    return {
+        "prefix": f"sub-{plan.subject}/func/{start}_{tail}",
+        "run_prefixes": ["_".join([_run_prefix(run.files), *job.entities]) for run in patterns.runs],
+        "metadata": metadata,
+        "family": [f"sub-{plan.subject}/**/*_task-{plan.task}_*{tail}_{pattern}" for pattern in family],
+    }
+
+
+def _publisher(
+    name: str, study: Study, plan: ParticipantPlan, metadata: dict[str, Any], **destination: Any
+) -> CheckedNode:
+    metadata = metadata | {"TaskName": plan.task, "Space": plan.space}
+    metadata["Settings"] = {"random_seed": study.options.get("random_seed", 0)} | metadata.get("Settings", {})
+    links = {key: str(path) for key, path in plan.links.items()}
+    interface = Publish(output_dir=str(study.output_dir), links=links, metadata=metadata, **destination)
+    return CheckedNode(interface, name, run_without_submitting=True)
+
+
+def _run_name(files: RunFiles) -> str:
+    return node_name(f"estimate_{files.label}")
+
+
+def _run_prefix(files: RunFiles) -> str:
+    found = files.entities
+    return f"{joined(found, ('sub', 'ses')).replace('_', '/')}/func/{joined(found, (*RUN_ENTITIES, *SPACE_ENTITIES))}"

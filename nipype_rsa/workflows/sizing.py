@@ -1,0 +1,97 @@
+"""How much memory each node takes, and how a large analysis is cut into jobs."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from nipype_rsa.core.analysis import Analysis
+from nipype_rsa.core.group import MAX_FLIPS
+from nipype_rsa.core.rdm.distances import Distances
+from nipype_rsa.core.regions import Regions
+from nipype_rsa.io.collection import Stored
+from nipype_rsa.io.grids import Grid
+from nipype_rsa.io.store import GROUP_BYTES
+from nipype_rsa.workflows.study import Study
+
+_GB = 2**30
+# The interpreter and its libraries; with kernels, at their peak while they are first compiled.
+_IDLE_GB = 0.4
+_KERNELS_GB = 0.65
+_MAX_PARTS = 512
+# About how long a share should take.
+_LOCAL_SECONDS, _QUEUED_SECONDS = 20, 600
+#: Below this, a step that only moves data is not worth a job of its own.
+TRIVIAL_BYTES = 2**25
+
+
+@dataclass(frozen=True)
+class Size:
+    """The memory of each share, the shares as `AnalysisInputs.part` takes them, and the memory of joining them."""
+
+    memory_gb: float = _KERNELS_GB
+    parts: list[tuple[int, int, int, int]] = field(default_factory=list)
+    join_gb: float = _KERNELS_GB
+    trivial: bool = True
+
+
+def of_run(grid: Grid, n_voxels: int, n_volumes: int, n_maps: int) -> float:
+    """Reading a run in float32, its estimates, and their image on the whole grid."""
+    # Surface files are read whole.
+    reading = 2**27 if hasattr(grid, "affine") else 12 * grid.size * n_volumes
+    working = 4 * n_voxels * (n_volumes + 2 * n_maps) + min(reading, 16 * grid.size * n_volumes) + 32 * 4096 * n_volumes
+    return _IDLE_GB + max(working, 4 * (n_voxels + 1.2 * grid.size) * n_maps) / _GB
+
+
+def of_gathering(grid: Grid, n_voxels: int, n_trials: int, largest_file: int) -> float:
+    reading = 2**26 if hasattr(grid, "affine") else 12 * grid.size * largest_file
+    return _IDLE_GB + (2.5 * min(GROUP_BYTES, 4 * n_voxels * n_trials) + min(reading, 16 * grid.size * n_trials)) / _GB
+
+
+def of_rdms(across: Distances | None, run_pairs: int, regions: Regions, n_trials: int) -> Size:
+    working = across.peak_bytes(regions) if across else 2**27
+    held = 8 * len(regions) * max(run_pairs, across.n_pairs if across else 0)
+    memory = _KERNELS_GB + (working + held + _reading_bytes(regions, n_trials)) / _GB
+    return Size(memory, trivial=4 * regions.n_columns * n_trials + held < TRIVIAL_BYTES)
+
+
+def of_analysis(analysis: Analysis, regions: Regions, n_trials: int, study: Study) -> Size:
+    """Shares depend on the work and not on the cores, so that a run with other resources finds its cache."""
+    cost, n_draws = analysis.cost(regions), analysis.test.n_permutations
+    target = max(_QUEUED_SECONDS if study.queued else _LOCAL_SECONDS, 10 * cost.setup)
+    retains = any(analysis.settings().get(name) for name in ("return_predictions", "return_rdm_vectors"))
+    n_shares = 1 if retains else min(_n_jobs(cost.observed, target), max(1, len(regions) // 4), _MAX_PARTS)
+    per_share = (cost.observed + n_draws * cost.draw) / n_shares
+    n_ranges = max(
+        1,
+        min(
+            _n_jobs(per_share, target) if n_shares == 1 else round(per_share / target), n_draws, _MAX_PARTS // n_shares
+        ),
+    )
+    bounds = [n_draws * k // n_ranges for k in range(n_ranges + 1)]
+    parts = [(share, n_shares, bounds[k], bounds[k + 1]) for k in range(n_ranges) for share in range(n_shares)]
+    null = 8 * len(analysis.tested) * len(regions) * n_draws
+    shared = 12 * len(regions.columns) + 1500 * len(regions) + _reading_bytes(regions, n_trials)
+    working = study.omp_nthreads * analysis.peak_bytes(regions) + shared
+    # The best region of an atlas is fitted again for the report.
+    joining = (working if regions.order is None else shared) + min(2 * null, 2**28) + null // len(parts)
+    memory = working + (null // len(parts) if len(parts) > 1 else min(2 * null, 2**28))
+    return Size(_KERNELS_GB + memory / _GB, parts if len(parts) > 1 else [], _KERNELS_GB + joining / _GB, trivial=False)
+
+
+def of_group(members: Sequence[Stored], rdm_files: Sequence[Path]) -> float:
+    """Everyone's scores and RDMs, and blocks of draws."""
+    first = members[0]
+    n_regions, n_columns = first.scores.shape
+    draws = min(2**29, 100 * n_regions * max(first.settings["n_permutations"], min(2 ** len(members), MAX_FLIPS)))
+    rdms = 2 * sum(path.stat().st_size for path in rdm_files)
+    return _KERNELS_GB + (8 * n_regions * (n_columns + 8) * (len(members) + 4) + draws + rdms) / _GB
+
+
+def _n_jobs(seconds: float, target: float) -> int:
+    """A power of two, so that cores share them evenly. Work of a fifth of the target is worth splitting once."""
+    return 1 if seconds < target / 5 else 2 ** max(1, math.ceil(math.log2(seconds / target)))
+
+
+def _reading_bytes(regions: Regions, n_trials: int) -> int:
+    return min(GROUP_BYTES, 4 * regions.n_columns * n_trials)

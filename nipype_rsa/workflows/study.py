@@ -1,0 +1,137 @@
+"""What a user asks for at the participant level."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from nipype_rsa.core.errors import InputError
+from nipype_rsa.core.model import FeatureModel
+from nipype_rsa.core.options import Options
+from nipype_rsa.core.settings import ComparisonOptions, FoldOptions, PermutationOptions, RDMOptions, TrialModel
+from nipype_rsa.io.names import as_label
+
+OPTION_GROUPS: tuple[type[Options], ...] = (
+    TrialModel,
+    FoldOptions,
+    FeatureModel,
+    PermutationOptions,
+    RDMOptions,
+    ComparisonOptions,
+)
+_NAMED = ("features", "similarity", "model_rdms", "atlases", "atlas_labels")
+
+
+@dataclass(kw_only=True)
+class Study:
+    """The arguments of `init_feature_rsa_wf`. Each is the flag of the same name.
+
+    Attributes
+    ----------
+    features, similarity, model_rdms, atlases, atlas_labels : dict
+        Files by name. ``{subject}`` may stand in a path.
+    options : dict
+        Any options of the trial model, folds, feature model, permutations and RDMs, such as ``{"method": "pls"}``.
+    queued : bool
+        Shape the work for a cluster: fewer and longer jobs, with the trivial steps left in the main process.
+    """
+
+    bids_dir: Path
+    output_dir: Path
+    fmriprep_dir: Path | None = None
+    estimates_dir: Path | None = None
+    participant_label: Sequence[str] = ()
+    task: str | None = None
+    space: str | None = None
+    bids_filters: Mapping[str, Any] = field(default_factory=dict)
+    features: Mapping[str, str | Path] = field(default_factory=dict)
+    similarity: Mapping[str, str | Path] = field(default_factory=dict)
+    similarity_k: int = 0
+    model_rdms: Mapping[str, str | Path] = field(default_factory=dict)
+    atlases: Mapping[str, str | Path] = field(default_factory=dict)
+    atlas_labels: Mapping[str, str | Path] = field(default_factory=dict)
+    searchlight: float | None = None
+    mesh: str | Path | None = None
+    stimulus_column: Sequence[str] = ()
+    select: Sequence[str] = ()
+    time_series: bool = False
+    lags: Sequence[float] = ()
+    vector_rsa: bool = False
+    allow_pickle: bool = False
+    options: Mapping[str, Any] = field(default_factory=dict)
+    omp_nthreads: int = 1
+    queued: bool = False
+
+    def __post_init__(self) -> None:
+        for name in ("bids_dir", "output_dir", "fmriprep_dir", "estimates_dir", "mesh"):
+            if getattr(self, name) is not None:
+                setattr(self, name, _absolute(getattr(self, name)))
+        for name in ("participant_label", "stimulus_column", "select"):
+            setattr(self, name, [value] if isinstance(value := getattr(self, name), str) else list(value))
+        self.participant_label = list(dict.fromkeys(label.removeprefix("sub-") for label in self.participant_label))
+        made_into_rdms = [*self.features] if self.options.get("feature_distance") else []
+        for names in ([*self.features, *self.similarity], [*self.model_rdms, *made_into_rdms], self.atlases):
+            check_distinct(list(names))
+        for name in _NAMED:
+            setattr(self, name, {as_label(key): _absolute(path) for key, path in getattr(self, name).items()})
+        if unknown := set(self.options) - {name for group in OPTION_GROUPS for name in group.options()}:
+            raise InputError(f"unknown options: {', '.join(sorted(unknown))}")
+        for group in OPTION_GROUPS:
+            FeatureModel.for_study(self.given(group)) if group is FeatureModel else group(**self.given(group))
+        self._check_combination()
+
+    @property
+    def compares_rdms(self) -> bool:
+        return bool(self.model_rdms or (self.features and self.options.get("feature_distance")))
+
+    def given(self, *groups: type[Options]) -> dict[str, Any]:
+        """The options of these groups that were set."""
+        names = {name for group in groups for name in group.options()}
+        return {name: value for name, value in self.options.items() if name in names and value is not None}
+
+    def _check_combination(self) -> None:
+        needs_models = "needs --model-rdm, or --features with --feature-distance"
+        noise, metric = self.options.get("rdm_noise", "none"), self.options.get("rdm_metric", "crossnobis")
+        trial_options = ", ".join(f"--{name.replace('_', '-')}" for name in self.given(TrialModel))
+        contradictions = {
+            "there is nothing to analyse: give --features, --similarity or --model-rdm": not (
+                self.features or self.similarity or self.model_rdms
+            ),
+            f"--vector-rsa {needs_models}": self.vector_rsa and not self.compares_rdms,
+            f"--rsa-method {needs_models}": "rsa_method" in self.options and not self.compares_rdms,
+            f"--rdm-noise is for crossnobis and mahalanobis, not {metric}": noise != "none"
+            and not metric.endswith("nobis"),
+            "--atlas-labels names an atlas that --atlas does not": not set(self.atlas_labels) <= set(self.atlases),
+            "--similarity-k needs --similarity": self.similarity_k and not self.similarity,
+            "--lags needs --time-series": self.lags and not self.time_series,
+            "--time-series takes --features only, and no imported estimates": self.time_series
+            and (self.similarity or self.compares_rdms or self.estimates_dir),
+            f"{trial_options} cannot apply to imported estimates": self.estimates_dir and trial_options,
+            "predictions and RDM vectors are saved for atlases, not searchlights": self.searchlight is not None
+            and not self.atlases
+            and (self.options.get("return_predictions") or self.options.get("return_rdm_vectors")),
+        }
+        if found := [message for message, holds in contradictions.items() if holds]:
+            raise InputError("; ".join(found))
+
+
+def check_distinct(names: Sequence[str]) -> None:
+    """Refuse names that would share their files, on any file system."""
+    seen: dict[str, str] = {}
+    for name in names:
+        if (label := as_label(name).lower()) in seen:
+            raise InputError(
+                f"the names {seen[label]} and {name} give one BIDS label, {as_label(name)}; use NAME=FILE to name "
+                "them apart"
+            )
+        seen[label] = name
+
+
+def for_subject(path: str | Path, subject: str) -> Path:
+    """Fill in ``{subject}``, which is the label without ``sub-``."""
+    return Path(str(path).replace("{subject}", subject))
+
+
+def _absolute(path: str | Path) -> Path:
+    return Path(os.path.normpath(Path(path).expanduser().absolute()))
