@@ -67,6 +67,7 @@ NULLS = {
 }
 OTHERS = {
     "Pure noise, `predictions` scheme": (noise, "auto", "predictions"),
+    "Power: features explain 2% of the variance": (partial(noise, effect=0.15), "auto", "auto"),
     "Power: features explain 8% of the variance": (partial(noise, effect=0.3), "auto", "auto"),
 }
 

@@ -55,7 +55,8 @@ def participant(arguments: Namespace, command: str) -> int:
             runner.say(
                 summary.closing_lines(study.output_dir, [f"sub-{plan.subject}.html" for plan in ready], runner.work_dir)
             )
-            runner.log.error("\n".join(summary.failure_lines(failures)))
+            for line in summary.failure_lines(failures):
+                runner.log.error(line)
     print("\n".join(summary.failure_lines(failures)), file=sys.stderr, end="\n" * any(failures.values()))
     return int(any(failures.values()))
 

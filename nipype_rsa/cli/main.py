@@ -2,7 +2,6 @@
 
 import shlex
 import sys
-import warnings
 from collections.abc import Sequence
 
 from nipype_rsa.cli.parser import build_parser
@@ -15,9 +14,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         from nipype_rsa.cli import levels
 
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", FutureWarning)
-            return getattr(levels, arguments.level)(arguments, shlex.join(["nipype-rsa", *argv]))
+        return getattr(levels, arguments.level)(arguments, shlex.join(["nipype-rsa", *argv]))
     except (InputError, OSError) as error:
         print(f"nipype-rsa: error: {error}", file=sys.stderr)
         return 1

@@ -17,7 +17,7 @@ from nipype import Workflow
 from tqdm import tqdm
 
 from nipype_rsa import plugins
-from nipype_rsa.core.errors import InputError
+from nipype_rsa.core.errors import InputError, first_few
 from nipype_rsa.interfaces.publish import Publish
 from nipype_rsa.io.files import reading
 from nipype_rsa.plugins.base import Failure
@@ -64,6 +64,7 @@ class Runner:
     def run(self, workflow: Workflow, label: str, local: bool = False) -> list[tuple[str, str]]:
         """Run to the end, and return the full name of each node that failed, with the cause."""
         workflow.base_dir, seen = str(self.work_dir), set()
+        messages: dict[str, list[str]] = {}
         n_steps = sum(not name.endswith(("inputnode", "outputnode")) for name in workflow.list_node_names())
         pause = 0.3 if sys.stderr.isatty() else 20
         with tqdm(
@@ -82,7 +83,7 @@ class Runner:
                     bar.update()
                     if status == "end" and isinstance(node.interface, Publish) and not local:
                         for message in node.result.outputs.messages:
-                            self.say([f"{Path(node.inputs.prefix).name}: {message}"])
+                            messages.setdefault(message, []).append(Path(node.inputs.prefix).name)
 
             name = "Linear" if local and self.plugin_name == "SLURM" else self.plugin_name
             plugin = getattr(plugins, f"{name}Plugin")(self._plugin_args | {"status_callback": advance})
@@ -91,12 +92,13 @@ class Runner:
             except RuntimeError:
                 if not plugin.failures:
                     raise
+        self.say(f"{first_few(names, 1)}: {message}" for message, names in messages.items())
         return [(failure.node.fullname, _cause(failure)) for failure in plugin.failures]
 
     def say(self, lines: Iterable[str]) -> None:
         """To the terminal and the log."""
         if text := "\n".join(lines):
-            tqdm.write(text)
+            print(text)
             self.log.warning(text)
 
     def _lock(self, file: Any, names: Sequence[str]) -> None:

@@ -4,6 +4,9 @@ import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+
 from nipype_rsa.core.errors import count, first_few
 from nipype_rsa.io.collection import Stored, collect, scored
 from nipype_rsa.io.findings import SHORT_NAMES, headline_measures, verdict, warnings_of
@@ -11,7 +14,6 @@ from nipype_rsa.workflows.participant import memory_estimates
 from nipype_rsa.workflows.plan import ParticipantPlan
 
 _MAX_ROWS = 8
-_MAX_PARTICIPANTS = 12
 
 
 def plan_lines(plan: ParticipantPlan) -> Iterator[str]:
@@ -42,19 +44,23 @@ def plan_lines(plan: ParticipantPlan) -> Iterator[str]:
 
 
 def participant_lines(output_dir: Path, plans: Sequence[ParticipantPlan]) -> Iterator[str]:
-    """A table for each analysis of one participant, or a line for each of several."""
+    """For each analysis, a table of one participant's regions, or of each participant's best."""
+    best: dict[str, list[dict[str, object]]] = {}
     notes: dict[str, list[str]] = {}
-    for number, plan in enumerate(plans):
+    for plan in plans:
         asked = {(job.metadata["Kind"], job.metadata["Atlas"] or "", job.metadata["Model"] or "") for job in plan.jobs}
         stored = [one for one in collect(output_dir / f"sub-{plan.subject}") if one.key[:2] == (plan.task, plan.space)]
         stored = [one for one in stored if one.key.run or one.key[2:5] in asked]
-        for one in scored(stored) if number < _MAX_PARTICIPANTS else ():
-            yield from _analysis_lines(one, f"sub-{plan.subject}  ", as_table=len(plans) == 1)
+        for one in scored(stored):
+            if len(plans) == 1:
+                yield from _analysis_lines(one, f"sub-{plan.subject}: ")
+            for measure in headline_measures(one) if len(plans) > 1 else ():
+                best.setdefault(f"{one.key.title}: {measure}", []).append(_best(one, measure))
         for message in warnings_of(stored):
             notes.setdefault(message, []).append(f"sub-{plan.subject}")
-    yield from [f"... and {count(len(plans) - _MAX_PARTICIPANTS, 'more participant')}"] * (
-        len(plans) > _MAX_PARTICIPANTS
-    )
+    for title, rows in best.items():
+        yield f"\n{title}"
+        yield from _table_lines(pd.DataFrame(rows), "participant")
     yield from [""] * bool(notes)
     yield from (f"Note ({first_few(subjects, 3)}): {message}" for message, subjects in list(notes.items())[:12])
     yield from [f"... and {count(len(notes) - 12, 'more note')}, in the reports and sidecars"] * (len(notes) > 12)
@@ -63,7 +69,7 @@ def participant_lines(output_dir: Path, plans: Sequence[ParticipantPlan]) -> Ite
 def group_lines(output_dir: Path) -> Iterator[str]:
     analyses = scored(collect(output_dir / "group"))
     for one in analyses:
-        yield from _analysis_lines(one, "", as_table=True)
+        yield from _analysis_lines(one, "")
     yield from (f"\nNote: {message}" for message in warnings_of(analyses))
 
 
@@ -88,23 +94,36 @@ def failure_lines(failures: Mapping[str, Sequence[str]]) -> Iterator[str]:
         )
 
 
-def _analysis_lines(one: Stored, prefix: str, as_table: bool) -> Iterator[str]:
+def _analysis_lines(one: Stored, prefix: str) -> Iterator[str]:
     measures = headline_measures(one)
-    if not (as_table and one.key.atlas):
-        yield from (f"{prefix}{one.key.title}: {verdict(one, measure)}" for measure in measures)
+    if not one.key.atlas:
+        yield from (f"\n{prefix}{one.key.title}: {verdict(one, measure)}" for measure in measures)
         return
     scope = f" (p-values hold for {holds})" if (holds := one.metadata.get("HoldsFor")) else ""
     yield f"\n{prefix}{one.key.title}{scope}"
     others = [name for name in list(SHORT_NAMES)[:4] if name not in measures]
     columns = [prefix + name for name in measures for prefix in ("", "p_", "pfwe_")] + others
-    table = one.scores.sort_values(measures[0], ascending=False).filter(["name", *columns]).head(_MAX_ROWS)
+    table = one.scores.sort_values(measures[0], ascending=False).filter(["name", *columns])
     headings = (
         SHORT_NAMES
         | {"name": "Region"}
         | {f"{p}_{name}": label for name in measures for p, label in (("p", "p"), ("pfwe", "FWE p"))}
     )
-    yield table.rename(columns=headings).to_string(index=False, float_format="{:.3f}".format, na_rep="n/a")
-    yield from [f"... and {count(len(one.scores) - _MAX_ROWS, 'more region')}"] * (len(one.scores) > _MAX_ROWS)
+    yield from _table_lines(table.rename(columns=headings), "region")
+
+
+def _best(one: Stored, measure: str) -> dict[str, object]:
+    top = one.scores.iloc[one.scores[measure].fillna(-np.inf).argmax()]
+    row = {"Participant": f"sub-{one.subject}", "Best region": top.get("name", "peak"), "Score": top[measure]}
+    if (corrected := one.scores.get(f"pfwe_{measure}")) is not None:
+        row |= {"FWE p": top[f"pfwe_{measure}"], "Significant": f"{(corrected <= 0.05).sum():,} of {len(corrected):,}"}
+    return row
+
+
+def _table_lines(table: pd.DataFrame, noun: str) -> Iterator[str]:
+    yield table.head(_MAX_ROWS).to_string(index=False, float_format="{:.3f}".format, na_rep="n/a")
+    if len(table) > _MAX_ROWS:
+        yield f"... and {count(len(table) - _MAX_ROWS, f'more {noun}')}"
 
 
 def _short(path: Path) -> str:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from nipype_rsa.core.inference import Enhance, empty_null, false_discovery, moments, summarize
+from nipype_rsa.core.inference import Enhance, empty_null, moments, summarize
 
 #: Signs are flipped in every way if there are no more ways than this, and else this many times.
 MAX_FLIPS = 4096
@@ -63,19 +63,14 @@ def p_over_both(
     return larger | {"p_stimuli_": stimuli["p"], "p_participants_": participants["p_"]}
 
 
-def p_over_participants(effects: np.ndarray, seed: int, enhance: Enhance | None = None) -> dict[str, np.ndarray]:
-    """One-sided p-values from sign flips of effects that are 0 by chance."""
+def p_over_participants(
+    effects: np.ndarray, seed: int, enhance: Enhance | None = None, two_sided: bool = False
+) -> dict[str, np.ndarray]:
+    """P-values from sign flips of effects that are 0 by chance."""
     flips = _Flips(effects, seed)
     observed = np.where(np.isnan(effects).all(axis=1), np.nan, flips.unit.sum(axis=1))
-    summary = summarize(observed, flips, 1, enhance)
+    summary = summarize(observed, flips, 1, enhance, two_sided)
     return {f"{name}_": summary[name] for name in P_VALUES}
-
-
-def p_of_difference(differences: np.ndarray, seed: int, enhance: Enhance | None = None) -> dict[str, np.ndarray]:
-    """Two-sided p-values: twice the smaller of each direction's."""
-    up, down = (p_over_participants(sign * differences, seed, enhance) for sign in (1, -1))
-    both = {name: np.minimum(2 * np.minimum(up[name], down[name]), 1) for name in ("p_", "pfwe_")}
-    return both | {"pfdr_": false_discovery(both["p_"])}
 
 
 def draws_cover_stimuli(stimuli: Sequence[np.ndarray], draw_ids: Sequence[str]) -> bool:

@@ -40,35 +40,38 @@ def with_inference(scores: pd.DataFrame, null: dict[str, Any]) -> pd.DataFrame:
     return pd.concat([scores, pd.DataFrame(added, index=scores.index)], axis=1)
 
 
-def summarize(observed: np.ndarray, null: Any, sign: int = 1, enhance: Enhance | None = None) -> dict[str, np.ndarray]:
+def summarize(
+    observed: np.ndarray, null: Any, sign: int = 1, enhance: Enhance | None = None, two_sided: bool = False
+) -> dict[str, np.ndarray]:
     """Test each region's score against its row of (n_regions, n_draws) draws, which may stay on disk.
 
     A draw with no score counts as worse than any other. ``enhance`` transforms each map of z before its maximum.
+    A two-sided test needs a null that is symmetric about 0.
     """
     n_regions, n_draws = null.shape
-    mean, sd, at_least, pooled_z, centre, spread = np.full((6, n_regions), np.nan)
-    largest_z = np.full(n_draws, -np.inf)
+    size: Any = np.abs if two_sided else np.positive
+    mean, sd, at_least, centre, spread = np.full((5, n_regions), np.nan)
+    largest = np.full(n_draws, -np.inf)
     step = 1 + _BLOCK_VALUES // n_draws
     for start in range(0, n_regions, step):
         block = slice(start, start + step)
         draws, own = sign * np.asarray(null[block]), sign * observed[block, None]
         mean[block], sd[block] = moments(draws)
         slack = _ROUNDING * np.fmax(np.abs(own), sd[block, None])
-        at_least[block] = (draws >= own - slack).sum(axis=1)
+        at_least[block] = (size(draws) >= size(own) - slack).sum(axis=1)
         # Under the null the observed score is one more draw. Standardising it with them keeps the test exact.
-        pooled = np.concatenate([own, draws], axis=1)
-        centre[block], spread[block] = moments(pooled)
+        centre[block], spread[block] = moments(np.concatenate([own, draws], axis=1))
         spread[block][~(spread[block] > slack[:, 0])] = np.nan
-        z = (pooled - centre[block, None]) / spread[block, None]
-        pooled_z[block] = z[:, 0]
-        largest_z = np.fmax(largest_z, np.fmax.reduce(z[:, 1:], axis=0))
+        largest = np.fmax(largest, np.fmax.reduce(size(draws - centre[block, None]) / spread[block, None], axis=0))
+    own_z = (sign * observed - centre) / spread
+    p = np.where(np.isnan(observed), np.nan, (1 + at_least) / (1 + n_draws))
     if enhance:
-        pooled_z, step = enhance(pooled_z), 1 + 4 * _BLOCK_VALUES // n_regions
+        sides, step = (1, -1) if two_sided else (1,), 1 + 4 * _BLOCK_VALUES // n_regions
+        own_z = np.max([enhance(side * own_z) for side in sides], axis=0)
         for start in range(0, n_draws, step):
             maps = (sign * np.asarray(null[:, start : start + step]).T - centre) / spread
-            largest_z[start : start + step] = [enhance(z).max() for z in maps]
-    p = np.where(np.isnan(observed), np.nan, (1 + at_least) / (1 + n_draws))
-    beaten = np.searchsorted(np.sort(largest_z), np.nan_to_num(pooled_z, nan=-np.inf) - 1e-9)
+            largest[start : start + step] = [max(enhance(side * z).max() for side in sides) for z in maps]
+    beaten = np.searchsorted(np.sort(largest), np.nan_to_num(size(own_z), nan=-np.inf) - 1e-9)
     return {
         "p": p,
         "z": (sign * observed - mean) / np.where(sd > _ROUNDING * np.abs(mean), sd, np.nan),

@@ -104,10 +104,10 @@ class FitFeatureRSA(AnalysisInterface):
         written["scores"] = outputs.table("metrics.tsv", with_names(result.scores, named.names))
         written["folds"] = outputs.table("folds.tsv", with_names(result.folds, named.names))
         if prepared.plan.one_fold_per_run:
-            for number, run in enumerate(prepared.plan.runs.names):
+            for number, run in enumerate(prepared.plan.runs.names, 1):
                 own = result.folds[result.folds["fold"] == run].drop(columns="fold").set_index("region")
                 table = result.scores[["n_voxels", "status"]].join(own)
-                outputs.table(f"run{number}/metrics.tsv", with_names(table, named.names))
+                outputs.table(f"run{number}_metrics.tsv", with_names(table, named.names))
         for name, kept in (("predictions", result.predictions), ("rdm_vectors", result.rdm_vectors)):
             if kept is not None:
                 written[name] = outputs.record(f"{as_label(name)}.h5", kept)

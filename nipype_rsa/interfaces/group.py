@@ -114,7 +114,11 @@ class GroupTest(Interface):
         differences = {name: np.subtract(*np.split(cohort.scores(name), 2, axis=1)) for name in METRICS}
         statistics = {
             name: group.describe(values)
-            | (group.p_of_difference(values, self._seed, self._enhance) if tested and name in CHANCE else {})
+            | (
+                group.p_over_participants(values, self._seed, self._enhance, two_sided=True)
+                if tested and name in CHANCE
+                else {}
+            )
             for name, values in differences.items()
         }
         return _columns(differences[METRICS[0]], statistics), THESE_STIMULI if tested else None

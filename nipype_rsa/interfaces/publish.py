@@ -15,7 +15,9 @@ class PublishInputs(Inputs):
     output_dir = traits.Str(mandatory=True, hash_files=False)
     links = traits.Dict(hash_files=False, desc="the input datasets, by the names that sources use")
     prefix = traits.Str(usedefault=True, hash_files=False, desc="what goes before each name, with its folders")
-    run_prefixes = traits.List(traits.Str(), hash_files=False, desc="the same for the files of each run")
+    run_prefixes = traits.List(
+        traits.Str(), hash_files=False, desc="the same for the files of each run, which begin run1_, run2_"
+    )
     metadata = traits.Dict(hash_files=False, desc="added to each sidecar")
     family = traits.List(traits.Str(), hash_files=False, desc="patterns for all files that this analysis may have")
 
@@ -37,10 +39,14 @@ class Publish(Interface):
         if self.get("links"):
             describe_dataset(output_dir, self.inputs.links)
         for source in map(Path, self.inputs.in_files):
-            run = re.fullmatch(r"run(\d+)", source.parent.name)
-            prefix = Path(self.inputs.run_prefixes[int(run[1])] if run else self.inputs.prefix)
+            run = re.match(r"run(\d+)_", source.name)
+            prefix = Path(self.inputs.run_prefixes[int(run[1]) - 1] if run else self.inputs.prefix)
             # BIDS puts the hemisphere before the space.
-            name = re.sub(r"(space-.*)_(hemi-[LR])_", r"\2_\1_", f"{prefix.name}_{source.name}".lstrip("_"))
+            name = re.sub(
+                r"(space-.*)_(hemi-[LR])_",
+                r"\2_\1_",
+                f"{prefix.name}_{source.name[run.end() if run else 0 :]}".lstrip("_"),
+            )
             copies[output_dir / prefix.parent / name] = source
         messages = publish(output_dir, copies, dict(self.get("metadata", {})), self.get("family", ()))
         return {"out_files": list(map(str, copies)), "messages": messages}

@@ -59,10 +59,10 @@ class BuildRDM(RegionInterface):
 
         written: dict[str, Any] = {"run_rdm_files": []} | ({"rdm_file": write("", store, across)} if across else {})
         conditions, runs = self.trial_labels(trials)
-        for number, rows in enumerate(runs.rows() if self.inputs.per_run else ()):
+        for number, rows in enumerate(runs.rows() if self.inputs.per_run else (), 1):
             if (own := as_labels(conditions.values[rows], len(rows), "stimuli")).n_distinct > 1:
                 distances = Distances(own, None, _single_trial_metric(self.get("rdm_metric")), None, False)
-                written["run_rdm_files"].append(write(f"run{number}/", store.some_trials(rows), distances))
+                written["run_rdm_files"].append(write(f"run{number}_", store.some_trials(rows), distances))
         return written | {"out_files": outputs.files}
 
 

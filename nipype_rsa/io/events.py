@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from nipype_rsa.core.errors import InputError, blame, first_few
-from nipype_rsa.io.identifiers import spelling
+from nipype_rsa.io.identifiers import joined_id, spelling
 from nipype_rsa.io.tables import find_column, numeric_column, read_table, require_column
 
 
@@ -76,7 +76,7 @@ def default_stimulus_column(columns: Sequence[str], id_name: str = "", *also: st
 def stimulus_ids(table: pd.DataFrame, columns: Sequence[str], select: Sequence[str] = ()) -> np.ndarray:
     """The columns joined by underscores, or "" where any is missing or a rule fails."""
     cells = table[[require_column(table, name) for name in columns]].astype(str).to_numpy()
-    stimuli = np.array(["_".join(row) if all(row) else "" for row in cells], dtype=object)
+    stimuli = np.array([joined_id(row) if all(row) else "" for row in cells], dtype=object)
     for rule in select:
         stimuli[~_passes(table, rule)] = ""
     return stimuli

@@ -46,7 +46,7 @@ def write_example(folder: str | Path, n_participants: int = 6) -> Path:
     subjects = [f"{number:02d}" for number in range(1, n_participants + 1)]
     _describe(folder, subjects)
     for subject in subjects:
-        rng = np.random.default_rng([1, int(subject)])
+        rng = np.random.default_rng([2, int(subject)])
         patterns = 0.6 + 0.3 * rng.standard_normal((len(stimuli), np.count_nonzero(labels >= 0)))
         for label, encoded in enumerate(REGIONS.values(), 1):
             if encoded:

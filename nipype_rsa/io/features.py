@@ -12,7 +12,7 @@ import pandas as pd
 from nipype_rsa.core.errors import InputError, count, first_few
 from nipype_rsa.core.limits import check_limit
 from nipype_rsa.io.files import reading, state
-from nipype_rsa.io.identifiers import match_ids
+from nipype_rsa.io.identifiers import joined_id, match_ids
 from nipype_rsa.io.names import beside
 from nipype_rsa.io.tables import as_text, find_column, parse_numbers, table_rows
 
@@ -79,7 +79,7 @@ def _open(file_state: tuple[str, int, int, int], id_columns: tuple[str, ...]) ->
 
 
 def _open_text(path: Path, id_columns: tuple[str, ...]) -> StimulusTable:
-    rows = table_rows(path)
+    rows = table_rows(path, row_names=True)
     header = next(rows)[1]
     named = [find_column(header, name) for name in id_columns]
     places = [header.index(name) for name in named if name] if named and all(named) else [0]
@@ -95,7 +95,7 @@ def _open_text(path: Path, id_columns: tuple[str, ...]) -> StimulusTable:
     for line, cells in rows:
         if not all(parts := [as_text(cells[place]) for place in places]):
             raise InputError(f"line {line} has no ID")
-        ids.append("_".join(parts))
+        ids.append(joined_id(parts))
         values.append(parse_numbers([cells[place] for place in others], [line] * len(others), columns))
         check_limit("values in the feature matrix", len(values) * len(others))
     if not ids:
@@ -107,7 +107,7 @@ def _numbers_its_rows(path: Path, header: list[str], places: list[int]) -> bool:
     """Whether an unnamed first column only counts the rows, as pandas and R write it, with the IDs after it."""
     if header[0] or len(header) < 3:
         return False
-    counts, seconds = zip(*(cells[:2] for _, cells in table_rows(path)), strict=True)
+    counts, seconds = zip(*(cells[:2] for _, cells in table_rows(path, row_names=True)), strict=True)
     counting = any(list(counts[1:]) == [str(start + k) for k in range(len(counts) - 1)] for start in (0, 1))
     holds_text = pd.to_numeric(pd.Series(seconds[1:]), errors="coerce").isna().all()
     return counting and bool(places != [0] or holds_text or header[1].casefold() in ("id", *_ID_VARIABLES))

@@ -18,6 +18,11 @@ def spelling(identifier: str) -> str:
     return format(Decimal(text).normalize(), "f") if re.fullmatch(r"-?\d{1,20}(\.0*)?", text) else text
 
 
+def joined_id(parts: Sequence[str]) -> str:
+    """The ID of a stimulus that several columns name."""
+    return parts[0] if len(parts) == 1 else "_".join(part.strip("'\"") for part in parts)
+
+
 def match_ids(shown: Sequence[str], listed: Sequence[str]) -> np.ndarray:
     """The row of each distinct shown ID: the same text, or else the one row that spells it another way."""
     if twice := [name for name, times in Counter(listed).items() if times > 1]:

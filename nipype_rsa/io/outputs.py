@@ -30,7 +30,6 @@ class Outputs:
     def add(self, name: str | Path, **metadata: Any) -> str:
         """Note a file and write its sidecar. Returns its path."""
         path = self.folder / name
-        path.parent.mkdir(exist_ok=True)
         beside(path, ".json").write_text(json_text(self.metadata | metadata))
         self.files += [str(path), str(beside(path, ".json"))]
         return str(path)
@@ -57,6 +56,10 @@ class Outputs:
             for statistic, prefix in MAP_STATISTICS.items():
                 if prefix + column in scores:
                     values, own = scores[prefix + column].to_numpy(), {"Measure": column, "Statistic": statistic}
+                    if statistic.startswith("p"):
+                        # In float32, 0.05 would round up and fail a test of p ≤ 0.05.
+                        single = values.astype(np.float32)
+                        values = np.where(single > values, np.nextafter(single, np.float32(0)), single)
                     paths.append(self.image(f"{name}_stat-{statistic}_statmap", grid, values, mask, **own, **metadata))
         return paths
 

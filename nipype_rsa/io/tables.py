@@ -17,8 +17,11 @@ _FORMULA = re.compile(r"^(?=[=@]|[+-](?![\d.]+([eE][+-]?\d+)?$).)")
 _GUARD = re.compile(r"^'(?=[=@+-])")
 
 
-def table_rows(path: str | Path) -> Iterator[tuple[int, list[str]]]:
-    """The header and then each row that is not blank, with its line number. All are as wide as the header."""
+def table_rows(path: str | Path, row_names: bool = False) -> Iterator[tuple[int, list[str]]]:
+    """The header and then each row that is not blank, with its line number. All are as wide as the header.
+
+    With ``row_names``, the header may lack its first cell, as R writes it.
+    """
     with reading(path), Path(path).open(encoding="utf-8-sig", newline="") as file:
         first = next((line for line in file if line.strip(" \t\r\n,;")), "")
         file.seek(0)
@@ -30,11 +33,11 @@ def table_rows(path: str | Path) -> Iterator[tuple[int, list[str]]]:
         if not header:
             raise InputError("it is empty")
         header, second = _trimmed(header), next(rows, None)
-        if second and len(header) == 1 < len(_trimmed(re.split(r"[\t;]", "\t".join(second[1])))):
+        if second and len(header) == 1 < len(_trimmed(re.split(r"[\t;,]", "\t".join(second[1])))):
             raise InputError(f"line {line} ({header[0][:40]!r}) is a title, not a header; the header must come first")
-        # R leaves out the header's cell above the row names.
-        unnamed_rows = second and len(_trimmed(second[1])) == len(second[1]) == len(header) + 1 and first[0] == '"'
-        header = [""] * bool(unnamed_rows) + header
+        # Between bare commas, one cell too many is more likely a decimal comma.
+        if row_names and second and len(_trimmed(second[1])) == len(header) + 1 and re.search(r'[\t;"]', first):
+            header = ["", *header]
         yield line, header
         for line, cells in (row for group in ([second] if second else [], rows) for row in group):
             if len(cells) < len(header) or any(cells[len(header) :]):
@@ -102,8 +105,7 @@ def read_results(path: str | Path) -> pd.DataFrame:
     """A table that this package wrote."""
     with reading(path):
         text = dict.fromkeys(("name", "status", "condition", "holds_for"), as_text)
-        options = {"na_values": "n/a", "keep_default_na": False, "float_precision": "round_trip"}
-        return pd.read_csv(path, sep="\t", converters=text, **options)
+        return pd.read_csv(path, sep="\t", converters=text, na_values="n/a", keep_default_na=False)
 
 
 def _guarded(cell: object) -> str:

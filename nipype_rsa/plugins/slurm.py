@@ -95,7 +95,7 @@ class SLURMPlugin(Mended, slurm.SLURMPlugin):
         folder = Path(node.output_dir()).parent / "batch"
         folder.mkdir(parents=True, exist_ok=True)
         node_file = folder / f"{node.name}-{uuid.uuid4().hex[:12]}.pklz"
-        savepkl(node_file, (node, updatehash))
+        savepkl(str(node_file), (node, updatehash))
         command = shlex.join([sys.executable, "-m", "nipype_rsa.plugins.job", str(node_file)])
         threads = f"export OMP_NUM_THREADS={node.n_procs} OPENBLAS_NUM_THREADS={node.n_procs}"
         node_file.with_suffix(".sh").write_text(f"{self._template.rstrip()}\n{threads}\nexec {command}\n")

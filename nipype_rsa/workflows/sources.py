@@ -64,7 +64,10 @@ class Patterns:
 
 
 class PatternPlanner:
-    """Reads and checks all of a participant's runs, but no more of their images than headers and masks."""
+    """Reads and checks all of a participant's runs, but no more of their images than headers and masks.
+
+    A bad run goes into ``problems``, and the others go on so that the models and regions are checked too.
+    """
 
     def __init__(
         self, study: Study, dataset: Dataset, files: list[RunFiles], columns: Sequence[str], problems: Problems
@@ -122,7 +125,7 @@ class PatternPlanner:
                 if files not in unlisted or files in events:
                     parts.append(self._import_run(files, events.get(files)))
                     runs.append(PlannedRun(files, parts[-1].trials))
-        if self.problems or not runs:
+        if not runs:
             return None
         paths = [path for part in parts for path in part.files]
         return Patterns(
@@ -145,7 +148,7 @@ class PatternPlanner:
                 own = [run for files, run in events.items() if session in (None, files.entities.get("ses"))]
                 parts.append(estimates.chronological_maps(found[session], n_maps, own))
         runs = [PlannedRun(files, own.trial_table(own.is_trial)) for files, own in events.items()]
-        if patterns := self._from_bold(runs, {"trial_model": "GLMsingle"}):
+        if (patterns := self._from_bold(runs, {"trial_model": "GLMsingle"})) and parts:
             patterns.gather |= _gather_inputs(parts) | {"reference": str(self.files[0].images[0])}
             patterns.gather["allow_pickle"] = self.study.allow_pickle
         return patterns
@@ -213,7 +216,7 @@ class PatternPlanner:
         for run in runs:
             with self.problems.collect():
                 masks.append(brain_mask(self.grid, run.files.images[0], run.files.mask))
-        if self.problems:
+        if not runs or len(masks) < len(runs):
             return None
         mask, warnings = common_mask(masks, [run.files.label for run in runs])
         gather = {

@@ -1,0 +1,159 @@
+"""The nodes, on plain files, against the Python functions."""
+
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+import pytest
+from nipype import Node, Workflow
+
+import nipype_rsa as nr
+from nipype_rsa.core.model import METRICS
+from nipype_rsa.interfaces import BuildRDM, CompareRDM, FitFeatureRSA, GatherPatterns, PermutationTest
+from nipype_rsa.io import store
+from nipype_rsa.workflows import init_analysis_wf
+from tests.core.slow import simulate
+from tests.studies import table
+
+SHAPE, AFFINE = (4, 3, 3), np.diag([2, 2, 2, 1.0])
+LABELS = np.repeat([3, 0, 17], [15, 6, 15])
+IDS = np.array([f"img{number}" for number in range(1, 49)])
+RIDGE = nr.FeatureModel.for_study({})
+
+
+@pytest.fixture
+def data(tmp_path, rng, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    x, f, runs = simulate(rng, n_voxels=36, signal=1)
+    x = x.astype(np.float32).astype(float)
+    for number, pattern in enumerate(x):
+        nib.Nifti1Image(pattern.reshape(SHAPE).astype(np.float32), AFFINE).to_filename(f"beta_{number:04d}.nii")
+    nib.Nifti1Image(LABELS.reshape(SHAPE).astype(np.int16), AFFINE).to_filename("labels.nii.gz")
+    pd.DataFrame({"stimulus": IDS, "run": runs}).to_csv("trials.csv", index=False)
+    features = pd.DataFrame(f, IDS)
+    features.sample(frac=1, random_state=0).to_csv("features.tsv", sep="\t")
+    nr.model_rdm(features).iloc[::-1].to_csv("model.tsv", sep="\t")
+    (features @ features.T).to_csv("similarity.tsv", sep="\t")
+    return x, features, runs
+
+
+def files(**more):
+    return {"patterns": sorted(Path.cwd().glob("beta_*.nii")), "trials": Path("trials.csv").absolute()} | more
+
+
+def centred(x, runs):
+    return x - pd.DataFrame(x).groupby(runs).transform("mean").to_numpy()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"method": "pls", "ncomp_selection": "loo", "score_on": "raw"}, {"method": "glmnet", "lambdas": 0.1}],
+)
+def test_fit_equals_python(data, options, monkeypatch):
+    x, features, runs = data
+    monkeypatch.setattr(store, "GROUP_BYTES", 1000)
+    kept = {"return_predictions": True, "return_rdm_vectors": True}
+    outputs = FitFeatureRSA(**files(atlas="labels.nii.gz", features="features.tsv"), **options, **kept).run().outputs
+    model = nr.FeatureModel.for_study(options | kept)
+    expected = nr.feature_rsa(centred(x, runs), nr.FeatureDesign(features, runs), model, nr.Regions.from_labels(LABELS))
+    np.testing.assert_allclose(table(outputs.scores)[list(METRICS)], expected.scores[list(METRICS)], atol=1e-9)
+    np.testing.assert_allclose(table(outputs.folds).iloc[:, 3:], expected.folds.iloc[:, 2:], atol=1e-9)
+    for found, wanted in zip(nr.load_predictions(outputs.predictions)[17], expected.predictions[17], strict=True):
+        np.testing.assert_allclose(found, wanted, atol=1e-9)
+    np.testing.assert_allclose(
+        nr.load_rdm_vectors(outputs.rdm_vectors).predicted, expected.rdm_vectors.predicted, atol=1e-9
+    )
+
+
+def test_similarity_equals_its_features_centred(data):
+    by_similarity = table(FitFeatureRSA(**files(similarity="similarity.tsv")).run().outputs.scores)
+    by_features = table(
+        FitFeatureRSA(**files(features="features.tsv", feature_standardize="center")).run().outputs.scores
+    )
+    pd.testing.assert_frame_equal(by_similarity, by_features, atol=1e-8)
+
+
+@pytest.mark.parametrize("regions", [{"atlas": "labels.nii.gz"}, {"searchlight_radius": 2.5}])
+@pytest.mark.parametrize("kind", ["feature", "standard", "vector"])
+def test_shares_join_to_the_whole_which_equals_python(data, regions, kind, tmp_path):
+    x, features, runs = data
+    inputs = {name: Path(value).absolute() if name == "atlas" else value for name, value in regions.items()}
+    mask = nib.Nifti1Image(np.ones(SHAPE), AFFINE)
+    sets = nr.Regions.from_labels(LABELS) if "atlas" in regions else nr.Regions.searchlight(mask, 2.5)
+    if kind == "feature":
+        interface, column = PermutationTest(features=tmp_path / "features.tsv", n_permutations=9, **inputs), METRICS[1]
+        expected = nr.permutation_test(centred(x, runs), nr.FeatureDesign(features, runs, IDS), RIDGE, sets, 9)
+    else:
+        interface, column = (
+            CompareRDM(model_rdms={"m": tmp_path / "model.tsv"}, vector=kind == "vector", n_permutations=9, **inputs),
+            "m",
+        )
+        function = nr.vector_rsa if kind == "vector" else nr.standard_rsa
+        expected = function(x, IDS, {"m": nr.model_rdm(features)}, sets, blocks=runs, n_permutations=9)
+    parts = [(share, 2, *draws) for share in range(2) for draws in ((0, 4), (4, 9))]
+    workflow = Workflow("test", base_dir=tmp_path)
+    workflow.connect(
+        Node(GatherPatterns(**files()), "gather"),
+        "patterns",
+        init_analysis_wf(interface, parts=parts),
+        "inputnode.patterns",
+    )
+    outputs = next(node for node in workflow.run().nodes if node.name == "join").result.outputs
+    np.testing.assert_allclose(nr.load_null(outputs.null)[column], expected.null[column], atol=1e-9)
+    for prefix, statistic in (("", "effect"), ("z_", "z"), ("p_", "p"), ("pfwe_", "pfwe")):
+        if "atlas" in regions:
+            found = table(outputs.scores)[prefix + column]
+        else:
+            (path,) = (
+                path
+                for path in outputs.maps
+                if f"_stat-{statistic}_" in path and ("discrim" in path or kind != "feature")
+            )
+            found = nib.load(path).get_fdata().ravel()
+        np.testing.assert_allclose(found, expected.scores[prefix + column], rtol=1e-6)
+
+
+def test_rdms_and_their_comparison(data):
+    x, features, runs = data
+    built = BuildRDM(**files(atlas="labels.nii.gz", per_run=True)).run().outputs
+    regions = nr.Regions.from_labels(LABELS)
+    found, expected = (
+        nr.load_rdms(built.rdm_file),
+        nr.compute_rdms(x, IDS, regions, blocks=runs, exclude_same_block=True),
+    )
+    np.testing.assert_allclose(found.vectors, expected.vectors, atol=1e-12)
+    assert (found.conditions.tolist(), found.regions.tolist(), found.metric) == (sorted(IDS), [3, 17], "correlation")
+    one_run = nr.compute_rdms(x[runs == 2], IDS[runs == 2], regions)
+    np.testing.assert_allclose(nr.load_rdms(built.run_rdm_files[2]).vectors, one_run.vectors, atol=1e-12)
+    compared = CompareRDM(rdm_file=built.rdm_file, model_rdms={"m": "model.tsv"}, n_permutations=19).run().outputs
+    expected = nr.standard_rsa(x, IDS, {"m": nr.model_rdm(features)}, regions, blocks=runs, n_permutations=19).scores
+    np.testing.assert_allclose(table(compared.scores)[["n_voxels", "m", "z_m"]], expected[["n_voxels", "m", "z_m"]])
+    with pytest.raises(nr.InputError, match="not nipype_rsa Predictions"):
+        nr.load_predictions(built.rdm_file)
+
+
+def test_reliability_when_stimuli_repeat(data):
+    x, _, runs = data
+    pd.DataFrame({"stimulus": np.tile(IDS[:12], 4), "run": runs}).to_csv("trials.csv", index=False)
+    found = table(FitFeatureRSA(**files(features="features.tsv")).run().outputs.scores)
+    by_run = centred(x, runs).reshape(4, 12, -1)
+    halves = zip(by_run[::2].mean(axis=0), by_run[1::2].mean(axis=0), strict=True)
+    assert found["reliability"].item() == pytest.approx(np.mean([np.corrcoef(a, b)[0, 1] for a, b in halves]))
+
+
+def test_counts_that_disagree(data):
+    with pytest.raises(nr.InputError, match="47 maps, but there are 48 trials"):
+        FitFeatureRSA(**files(features="features.tsv") | {"patterns": files()["patterns"][1:]}).run()
+
+
+def test_the_hash_misses_no_change(data, monkeypatch):
+    def current(**options):
+        return FitFeatureRSA(**files(atlas="labels.nii.gz", features="features.tsv"), **options).inputs.get_hashval()[1]
+
+    hashes = [current(), current(lambdas=1e-12), current(lambdas=2e-12)]
+    assert current(num_threads=2) == hashes[0]
+    Path("labels.tsv").write_text("index\tname\n3\tV1\n")
+    hashes.append(current())
+    monkeypatch.setattr("nipype_rsa.interfaces.base.__version__", "99")
+    assert len({*hashes, current()}) == 5

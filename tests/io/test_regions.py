@@ -1,0 +1,76 @@
+import nibabel as nib
+import numpy as np
+import pytest
+from nilearn.image import resample_to_img
+
+from nipype_rsa import InputError
+from nipype_rsa.io.atlases import atlas_files, check_space, load_regions
+from nipype_rsa.io.grids import common_mask, open_grid
+
+
+def save(path, data, affine):
+    nib.Nifti1Image(data, affine).to_filename(path)
+    return path
+
+
+@pytest.fixture
+def brain(tmp_path):
+    affine = nib.affines.from_matvec(3 * np.eye(3), [-9, -9, -9])
+    return save(tmp_path / "bold.nii", np.ones((7, 7, 7), np.float32), affine)
+
+
+def labels_of(brain, atlas):
+    named, labels = load_regions(open_grid(brain), np.ones(343, bool), [atlas]), np.zeros(343)
+    labels[named.regions.columns] = np.repeat(named.regions.ids, named.regions.sizes)
+    return labels, named
+
+
+def test_fine_flipped_and_float_atlases(tmp_path, rng, brain):
+    fine, affine = (
+        rng.choice([0, 3, 4, 1002], (21, 21, 21)).astype(np.int16),
+        nib.affines.from_matvec(np.eye(3), [-10] * 3),
+    )
+    fine[0, 0, 0] = 17
+    plain = save(tmp_path / "plain.nii.gz", fine, affine)
+    flipped = save(tmp_path / "flipped.nii.gz", fine[::-1].astype(np.float32), np.diag([-1, 1, 1, 1]) @ affine)
+    expected = resample_to_img(plain, brain, "nearest").get_fdata().ravel()
+    for atlas in (plain, flipped):
+        labels, named = labels_of(brain, atlas)
+        np.testing.assert_array_equal(labels, expected)
+        assert (list(named.names), named.regions.sizes[2]) == ([3, 4, 17, 1002], 0)
+
+
+def test_atlases_that_are_refused(tmp_path, rng, brain):
+    affine = nib.load(brain).affine
+    far = nib.affines.from_matvec(np.eye(3), [18, 0, 0]) @ affine
+    for name, data, own_affine, cause in (
+        ("probability.nii", rng.random((7, 7, 7)), affine, "probability map"),
+        ("stack.nii", np.ones((7, 7, 7, 2), np.uint8), affine, "stack of maps"),
+        ("shifted.nii", np.ones((7, 7, 7), np.uint8), far, "barely overlaps"),
+        ("empty.nii", np.zeros((7, 7, 7), np.uint8), affine, "no region"),
+    ):
+        with pytest.raises(InputError, match=f"{name}: .*{cause}"):
+            labels_of(brain, save(tmp_path / name, data, own_affine))
+    for name, cause in (
+        ("tpl-MNI152NLin6Asym_dseg.nii", "named for the space"),
+        ("sub-02_space-T1w_dseg.nii", "anatomy of sub-02"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            check_space(tmp_path / name, "T1w", "01")
+
+
+def test_masks_may_overlap(tmp_path, brain):
+    (tmp_path / "rois").mkdir()
+    x = np.indices((7, 7, 7))[0]
+    for name, mask in (("FFA", x < 4), ("PPA", x > 2)):
+        save(tmp_path / f"rois/sub-01_desc-{name}_mask.nii.gz", 255 * mask.astype(np.uint8), nib.load(brain).affine)
+    for spec in (tmp_path / "rois", tmp_path / "rois/*_mask.nii.gz"):
+        named = load_regions(open_grid(brain), np.ones(343, bool), atlas_files(spec))
+        assert named.names == {1: "FFA", 2: "PPA"}
+        assert [len(region) for region in named.regions] == [196, 196]
+
+
+def test_a_small_mask_is_named():
+    whole, half = np.ones(10, bool), np.arange(10) < 5
+    mask, warnings = common_mask([whole, half, whole], ["run-1", "run-2", "run-3"])
+    assert (mask == half).all() and len(warnings) == 1 and "run-2 covers only 50%" in warnings[0]
