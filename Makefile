@@ -1,19 +1,36 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
+EXAMPLE = bids_examples/pictures
 
-.PHONY: test lint
+.PHONY: demo test lint docs bench
 
-$(VENV)/.installed-%: pyproject.toml
+$(VENV)/.installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.installed-%: $(VENV)/.installed
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'
 	touch $@
 
+demo: $(VENV)/.installed
+	$(BIN)/python -m nipype_rsa.io.example $(EXAMPLE)
+	$(BIN)/nipype-rsa $(EXAMPLE) demo participant --n-permutations 199 \
+		--features $(EXAMPLE)/code/features/*.tsv --atlas $(EXAMPLE)/code/atlas/*.nii.gz
+	$(BIN)/nipype-rsa $(EXAMPLE) demo group
+
 test: $(VENV)/.installed-test
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist worksteal
 
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.installed-docs
+	$(BIN)/sphinx-build -q -W --keep-going docs docs/_build
+
+bench: $(VENV)/.installed-bench
+	$(BIN)/python benchmarks/speed.py

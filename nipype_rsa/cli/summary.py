@@ -121,7 +121,7 @@ def _best(one: Stored, measure: str) -> dict[str, object]:
 
 
 def _table_lines(table: pd.DataFrame, noun: str) -> Iterator[str]:
-    yield table.head(_MAX_ROWS).to_string(index=False, float_format="{:.3f}".format, na_rep="n/a")
+    yield table.head(_MAX_ROWS).to_string(index=False, float_format="{:z.3f}".format, na_rep="n/a")
     if len(table) > _MAX_ROWS:
         yield f"... and {count(len(table) - _MAX_ROWS, f'more {noun}')}"
 

@@ -3,7 +3,6 @@
 import sys
 from pathlib import Path
 
-from nipype import config
 from nipype.utils.filemanip import loadpkl
 
 from nipype_rsa.io.files import write_text
@@ -12,7 +11,6 @@ from nipype_rsa.plugins.base import outcome_file, run_node
 
 def main(node_file: Path) -> int:
     node, updatehash = loadpkl(node_file)
-    config.update_config(node.config)
     failure = "".join(run_node(node, updatehash)["traceback"] or ())
     print(failure, file=sys.stderr)
     write_text(outcome_file(node_file), failure)

@@ -41,7 +41,8 @@ def plot_brain(
     meshes: Any = None,
 ) -> Figure:
     """Arrays have a value for each element of the grid. A surface needs each hemisphere's (coordinates, faces)."""
-    reach = np.abs(values[np.isfinite(values)] - centre).max(initial=1e-12)
+    # Short of the darkest colours, on which an outline would not show.
+    reach = 1.4 * np.abs(values[np.isfinite(values)] - centre).max(initial=1e-12)
     colours = ScalarMappable(CenteredNorm(centre, reach), colormaps["RdBu_r"])
     rgba = colours.to_rgba(values)
     rgba[np.isnan(values)], rgba[~brain] = _NO_VALUE, 0

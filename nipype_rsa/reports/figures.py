@@ -114,11 +114,12 @@ def plot_tuning(result: Any) -> Figure:
 def plot_rdms(rdms: RDMs, regions: Any = None) -> Figure:
     """The RDMs of these regions side by side; by default the first four."""
     regions = rdms.regions[:4] if regions is None else regions
-    figure = Figure(figsize=(2.8 * len(regions), 2.5))
+    figure = Figure(figsize=(2.8 * len(regions), 2.9))
     for region, axes in zip(regions, figure.subplots(1, len(regions), squeeze=False)[0], strict=True):
         matrix, n = rdms.matrix(region).to_numpy(copy=True), len(rdms.conditions)
         np.fill_diagonal(matrix, np.nan)
-        figure.colorbar(axes.imshow(matrix, interpolation="nearest"), shrink=0.7)
+        image = axes.imshow(matrix, interpolation="nearest")
+        figure.colorbar(image, location="bottom", shrink=0.6, ticks=MaxNLocator(3)).outline.set_visible(False)
         axes.set(title=plain(region), xticks=[])
         axes.set_yticks(
             range(n * (n <= 16)), [plain(name, 12) for name in rdms.conditions[: n * (n <= 16)]], fontsize=7

@@ -113,9 +113,9 @@ def _page(
     )
 
 
-def _cell(value: Any) -> str:
+def _cell(value: Any, column: str) -> str:
     if pd.isna(value):
         return "n/a"
     if isinstance(value, float):
-        return f"{value:.1e}" if 0 < value < 0.0005 else f"{value:.3f}"
+        return f"{value:.1e}" if column.split()[-1] == "p" and value < 0.001 else f"{value:z.3f}"
     return str(value)

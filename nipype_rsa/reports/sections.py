@@ -165,7 +165,9 @@ def _add_table(card: Card, one: Stored, measures: list[str]) -> None:
         headings |= {measure: SHORT_NAMES.get(measure, measure)}
         headings |= {f"{prefix}_{measure}": name for prefix, name in (("p", "p"), ("pfwe", "FWE p"), ("pfdr", "FDR p"))}
     headings |= {
-        name: SHORT_NAMES.get(name, name) for name in one.measures if name in SHORT_NAMES or name.startswith("beta_")
+        name: SHORT_NAMES.get(name, name)
+        for name in (*SHORT_NAMES, *one.measures)
+        if name in SHORT_NAMES or name.startswith("beta_")
     }
     headings |= {"ceiling_lower": "Lower ceiling", "ceiling_upper": "Upper ceiling", "n": "n", "n_voxels": "Voxels"}
     headings |= {"status": "Status"} if (scores.get("status", pd.Series("ok")) != "ok").any() else {}

@@ -44,6 +44,18 @@ def write_surface_runs(study, series_of):
             shutil.copy(str(bold).replace(".nii.gz", ".json"), bold.with_name(f"{name}.json"))
 
 
+def write_meshes(folder, label):
+    pial = load_fsaverage("fsaverage5")["pial"].parts
+    for side, name in (("L", "left"), ("R", "right")):
+        arrays = (
+            (pial[name].coordinates.astype(np.float32), "pointset"),
+            (pial[name].faces.astype(np.int32), "triangle"),
+        )
+        nib.GiftiImage(darrays=[nib.gifti.GiftiDataArray(*array) for array in arrays]).to_filename(
+            folder / f"hemi-{side}_{label}.surf.gii"
+        )
+
+
 @pytest.fixture
 def volume_scores(app, study, tmp_path):
     app(study, tmp_path / "volume", *flags(study, *ONE))
@@ -121,14 +133,7 @@ def test_gifti_and_cifti_give_the_scores_of_nifti(app, study, tmp_path, volume_s
 
 def test_a_surface_searchlight_finds_a_patch_and_does_not_jump_a_sulcus(app, study, tmp_path, rng):
     pial, sphere = (load_fsaverage("fsaverage5")[name].parts for name in ("pial", "sphere"))
-    for side, name in (("L", "left"), ("R", "right")):
-        arrays = (
-            (pial[name].coordinates.astype(np.float32), "pointset"),
-            (pial[name].faces.astype(np.int32), "triangle"),
-        )
-        nib.GiftiImage(darrays=[nib.gifti.GiftiDataArray(*array) for array in arrays]).to_filename(
-            tmp_path / f"hemi-{side}_pial.surf.gii"
-        )
+    write_meshes(tmp_path, "pial")
     # Two vertices that nearly touch, but are far apart on the unfolded cortex.
     folded, unfolded = (mesh["left"].coordinates for mesh in (pial, sphere))
     apart = np.where(cdist(unfolded[:1500], unfolded) > 60, cdist(folded[:1500], folded), np.inf)

@@ -1,0 +1,84 @@
+"""Every command and code block of the README and the manual runs, unless a comment above it says what it needs."""
+
+import re
+import runpy
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+import pytest
+from nilearn.datasets import load_fsaverage
+
+import nipype_rsa as nr
+from nipype_rsa.cli.main import main
+from nipype_rsa.core.limits import LIMITS
+from tests.cli.test_kinds_of_study import write_meshes, write_surface_runs
+from tests.studies import ATLAS, SEMANTIC
+
+ROOT = Path(__file__).parents[1]
+BLOCK = re.compile(r"(?<!-->\n)^```(bash|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PAGES = [path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if BLOCK.search(path.read_text())]
+
+
+@pytest.fixture
+def users_folder(example, tmp_path, monkeypatch):
+    """The files that the pages mention."""
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(example, "study")
+    shutil.copy(example / ATLAS, "dseg.nii.gz")
+    features = pd.read_csv(shutil.copy(example / SEMANTIC, "clip.tsv"), sep="\t", index_col=0)
+    nr.model_rdm(features).to_csv("shape.tsv", sep="\t")
+    samples = pd.MultiIndex.from_product([range(1, 5), range(0, 120, 6)], names=["run", "time"])
+    features.set_axis(samples).to_csv("film.tsv", sep="\t")
+
+
+def write_surface_study(rng):
+    study = Path(shutil.copytree("study", "surface-study", ignore=shutil.ignore_patterns("sub-0[23]*")))
+    sphere = load_fsaverage("fsaverage5")["sphere"].parts["left"].coordinates
+    patch = (sphere[:, 2] > 90).astype(np.int32)
+    write_surface_runs(
+        study, lambda _: np.tile(patch, 2)[:, None].astype(np.float32) * (100 + rng.random((20484, 64), np.float32))
+    )
+    write_meshes(Path(), "midthickness")
+    for side in ("lh", "rh"):
+        nib.freesurfer.write_annot(
+            f"{side}.lobes.annot", patch, np.array([[1, 1, 1, 0], [9, 9, 9, 0]]), ["unknown", "top"]
+        )
+
+
+def run_command(line, monkeypatch):
+    program, *words = (
+        found
+        for word in shlex.split(line)
+        for found in (sorted(map(str, Path().glob(word))) if "*" in word else [word])
+    )
+    if program == "nipype-rsa":
+        assert main(words) == 0, line
+    else:
+        assert (program, words[0]) == ("python", "-m")
+        monkeypatch.setattr(sys, "argv", words[1:])
+        runpy.run_module(words[1], run_name="__main__")
+
+
+@pytest.mark.usefixtures("users_folder", "no_reports")
+@pytest.mark.filterwarnings("ignore:.*found in sys.modules")
+@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
+def test_page(page, monkeypatch, rng):
+    if page.name == "surfaces.md":
+        write_surface_study(rng)
+    variables = {}
+    for language, code in BLOCK.findall(page.read_text()):
+        if language == "python":
+            exec(code, variables)
+        else:
+            for line in code.replace("\\\n", " ").splitlines():
+                run_command(line, monkeypatch)
+
+
+def test_limits_are_stated():
+    page = (ROOT / "docs/inputs.md").read_text().lower()
+    assert all(f"| {what} | {limit:,} |".lower() in page for what, limit in LIMITS.items())
