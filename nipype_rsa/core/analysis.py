@@ -72,7 +72,7 @@ class Analysis(ABC):
 
     def null(self, patterns: Any, regions: Regions, draws: range, workers: Workers) -> dict[str, np.ndarray]:
         """Any share of the draws. Shares join to the same result however they are cut."""
-        null = empty_null(self.tested, len(regions), len(draws))
+        null = empty_null(self.tested, len(regions), len(draws), workers.scratch)
         self.fill_null(null, patterns, regions, draws, workers)
         return null
 

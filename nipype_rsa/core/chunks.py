@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -92,10 +93,11 @@ def available_cpus() -> int:
 
 @dataclass(frozen=True)
 class Workers:
-    """``n_jobs`` cores (-1 for all), and whether long work shows a progress bar."""
+    """``n_jobs`` cores (-1 for all), whether long work shows a progress bar, and a folder for temporary files."""
 
     n_jobs: int = 1
     progress: bool = False
+    scratch: Path | None = None
 
     def __post_init__(self) -> None:
         if self.n_jobs == 0 or self.n_jobs < -1:

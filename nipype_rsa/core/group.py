@@ -6,6 +6,7 @@ larger of two, each corrected on its own: one over stimuli, from the draws, and 
 
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,10 +35,10 @@ def describe(scores: np.ndarray) -> dict[str, np.ndarray]:
     return {"": mean, "ci_low_": mean - margin, "ci_high_": mean + margin}
 
 
-def pool_draws(draws: Sequence[Draws]) -> tuple[np.ndarray, np.ndarray]:
+def pool_draws(draws: Sequence[Draws], scratch: Path | None = None) -> tuple[np.ndarray, np.ndarray]:
     """The group mean of each draw, (n_regions, n_draws), and each participant's null mean, shaped like the scores."""
     n_regions, n_draws = len(draws[0].rows), draws[0].values.shape[1]
-    pooled, null_means = empty_null([""], n_regions, n_draws)[""], np.full((n_regions, len(draws)), np.nan)
+    pooled, null_means = empty_null([""], n_regions, n_draws, scratch)[""], np.full((n_regions, len(draws)), np.nan)
     step = 1 + _BLOCK_VALUES // n_draws
     for start in range(0, n_regions, step):
         total, n = np.zeros((2, min(step, n_regions - start), n_draws))
@@ -53,10 +54,10 @@ def pool_draws(draws: Sequence[Draws]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def p_over_both(
-    scores: np.ndarray, draws: Sequence[Draws], sign: int, seed: int, enhance: Enhance | None = None
+    scores: np.ndarray, draws: Sequence[Draws], sign: int, seed: int, enhance: Enhance | None = None, scratch: Path | None = None
 ) -> dict[str, np.ndarray]:
     """One-sided p-values that hold for new stimuli and new participants, and the two that each is the larger of."""
-    pooled, null_means = pool_draws(draws)
+    pooled, null_means = pool_draws(draws, scratch)
     stimuli = summarize(moments(scores)[0], pooled, sign, enhance)
     participants = p_over_participants(sign * (scores - null_means), seed, enhance)
     larger = {f"{name}_": np.maximum(stimuli[name], participants[f"{name}_"]) for name in P_VALUES}

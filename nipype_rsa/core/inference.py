@@ -1,7 +1,9 @@
 """From null draws to p-values, a block of regions at a time."""
 
+import math
 import tempfile
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,15 +21,18 @@ def direction(column: str) -> int:
     return -1 if column == "mse" else 1
 
 
-def empty_null(columns: Sequence[str], n_regions: int, n_draws: int) -> dict[str, np.ndarray]:
-    """A (n_regions, n_draws) array of NaN for each column."""
+def empty_null(columns: Sequence[str], n_regions: int, n_draws: int, scratch: Path | None = None) -> dict[str, np.ndarray]:
+    """A (n_regions, n_draws) array of NaN for each column. Large ones are on disk, in ``scratch`` if it is given."""
     shape = (len(columns), n_regions, n_draws)
-    if 8 * np.prod(shape) <= _IN_MEMORY_BYTES:
-        draws = np.empty(shape)
+    if 8 * math.prod(shape) <= _IN_MEMORY_BYTES:
+        draws = np.full(shape, np.nan)
     else:
-        with tempfile.TemporaryFile() as file:
-            draws = np.memmap(file, np.float64, "w+", shape=shape)
-    draws[:] = np.nan
+        with tempfile.TemporaryFile(dir=scratch) as file:
+            # Written out first: a full disk is then an error here, and not a bus error in the middle of the work.
+            for _ in range(0, math.prod(shape), _BLOCK_VALUES):
+                file.write(np.full(_BLOCK_VALUES, np.nan).data)
+            file.flush()
+            draws = np.memmap(file, np.float64, "r+", shape=shape)
     return dict(zip(columns, draws, strict=True))
 
 

@@ -73,7 +73,7 @@ class AnalysisInterface(RegionInterface):
         named, n_draws = self.read_regions(store.grid, store.mask), analysis.test.n_permutations
         analysis.check(named.regions)
         if self.get("part_files"):
-            result = join_parts(self.inputs.part_files, n_draws)
+            result = join_parts(self.inputs.part_files, n_draws, folder)
         else:
             index, n_parts, first, stop = self.get("part", (0, 1, 0, n_draws))
             regions = named.regions.part(index, n_parts) if n_parts > 1 else named.regions

@@ -83,7 +83,7 @@ class Interface(SimpleInterface):
 
     @property
     def workers(self) -> Workers:
-        return Workers(self.inputs.num_threads)
+        return Workers(self.inputs.num_threads, scratch=Path.cwd())
 
     def outputs_in(self, folder: Path, metadata: dict[str, Any], *sources: str) -> Outputs:
         """Start writing, with the names of the files in these inputs as sources. Warnings go to the log too."""

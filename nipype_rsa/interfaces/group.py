@@ -98,7 +98,7 @@ class GroupTest(Interface):
         settings = cohort.members[0].settings
         tested = cohort.tested(files, name) if files and all(name in file["draws"] for file in files) else None
         if self._test == "both":
-            return group.p_over_both(*tested, direction(name), self._seed, self._enhance) if tested else {}
+            return group.p_over_both(*tested, direction(name), self._seed, self._enhance, self.workers.scratch) if tested else {}
         chance = CHANCE.get(name) if "models" not in settings else None if name.startswith("beta_") else 0.0
         # A mean pattern, or a mean distance, lifts these whatever the model is.
         lifted = (name == METRICS[0] and settings.get("score_on") == "raw") or (
@@ -106,7 +106,7 @@ class GroupTest(Interface):
         )
         if chance is None or (lifted and not tested):
             return {}
-        effects = tested[0] - group.pool_draws(tested[1])[1] if tested else cohort.scores(name) - chance
+        effects = tested[0] - group.pool_draws(tested[1], self.workers.scratch)[1] if tested else cohort.scores(name) - chance
         return group.p_over_participants(effects, self._seed, self._enhance)
 
     def _differences(self, cohort: Cohort) -> tuple[dict[str, np.ndarray], str | None]:

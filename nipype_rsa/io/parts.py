@@ -28,7 +28,7 @@ def save_part(
                     hdf5.put(file.create_group(name, track_order=True), {key: np.asarray(table[key]) for key in table})
 
 
-def join_parts(paths: Sequence[str], n_draws: int) -> Result:
+def join_parts(paths: Sequence[str], n_draws: int, scratch: Path) -> Result:
     """The observed result with its draws, in order of region ID, and as yet without p-values."""
     tables: dict[str, list[pd.DataFrame]] = {}
     for path in paths:
@@ -41,7 +41,7 @@ def join_parts(paths: Sequence[str], n_draws: int) -> Result:
         name: pd.concat(parts).sort_values("region", kind="stable", ignore_index=True) for name, parts in tables.items()
     }
     scores = joined.pop("scores").set_index("region")
-    null = empty_null(tested, len(scores), n_draws)
+    null = empty_null(tested, len(scores), n_draws, scratch)
     for path in paths:
         with hdf5.opened(path, "Part") as file:
             rows, first = scores.index.get_indexer(file["regions"][:]), hdf5.get(file, "first_draw")

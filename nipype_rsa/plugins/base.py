@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 
 from nipype.pipeline.plugins.base import DistributedPluginBase
 
-_POLL_SECONDS = 0.02
 
 
 class Failure(NamedTuple):
@@ -46,7 +45,8 @@ class Mended(DistributedPluginBase):
 
     def run(self, graph: Any, config: Any, updatehash: bool = False) -> None:
         self.failures: list[Failure] = []
-        config["execution"]["poll_sleep_duration"] = _POLL_SECONDS
+        # Each look costs time in proportion to the graph.
+        config["execution"]["poll_sleep_duration"] = 0.02 + 5e-5 * len(graph)
         # Nipype collects garbage at every step, which takes 0.1 s unless imported modules are set aside.
         gc.freeze()
         try:

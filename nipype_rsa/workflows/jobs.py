@@ -85,6 +85,7 @@ class JobPlanner:
                     jobs += [job] if (job := make()) else []
             if regions.atlas:
                 jobs.append(regions.job("resample", ResampleAtlas(**regions.inputs), "atlas"))
+                jobs[-1].size = sizing.of_resampling(self.patterns.grid)
         return jobs
 
     def _region_sets(self) -> list[_RegionSet]:

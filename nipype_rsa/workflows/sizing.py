@@ -17,7 +17,7 @@ from nipype_rsa.workflows.study import Study
 _GB = 2**30
 # The interpreter and its libraries; with kernels, at their peak while they are first compiled.
 _IDLE_GB = 0.4
-_KERNELS_GB = 0.65
+_KERNELS_GB = 0.55
 _MAX_PARTS = 512
 # About how long a share should take.
 _LOCAL_SECONDS, _QUEUED_SECONDS = 20, 600
@@ -46,6 +46,11 @@ def of_run(grid: Grid, n_voxels: int, n_volumes: int, n_maps: int) -> float:
 def of_gathering(grid: Grid, n_voxels: int, n_trials: int, largest_file: int) -> float:
     reading = 2**26 if hasattr(grid, "affine") else 12 * grid.size * largest_file
     return _IDLE_GB + (2.5 * min(GROUP_BYTES, 4 * n_voxels * n_trials) + min(reading, 16 * grid.size * n_trials)) / _GB
+
+
+def of_resampling(grid: Grid) -> Size:
+    """An atlas is often eight times as fine as the data."""
+    return Size(_IDLE_GB + 160 * grid.size / _GB)
 
 
 def of_rdms(across: Distances | None, run_pairs: int, regions: Regions, n_trials: int) -> Size:

@@ -174,7 +174,8 @@ def queue(comment):
 
 
 @pytest.mark.usefixtures("slurm")
-def test_all_plugins_give_the_same_numbers(app, example, tmp_path, no_reports):
+def test_all_plugins_give_the_same_numbers(app, example, tmp_path, no_reports, monkeypatch):
+    monkeypatch.setattr("nipype_rsa.workflows.sizing._LOCAL_SECONDS", 2)
     more = *ONE, "--searchlight", "6", "--n-permutations", "59"
     folders = [tmp_path / name for name in ("Linear", "MultiProc", "SLURM; it's 100% $(quoted)")]
     (tmp_path / "plugin.yml").write_text("plugin: SLURM\nplugin_args: {sbatch_args: '--time=5', max_jobs: 2}\n")
