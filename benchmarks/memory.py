@@ -3,7 +3,7 @@
     python benchmarks/memory.py FOLDER
 
 The small study is the example. The large one has 4 runs of 300 volumes and 60 trials on a 2 mm whole-brain grid,
-with 300 features, 400 parcels and a searchlight.
+with 100 features, 400 parcels and a searchlight.
 """
 
 import logging
@@ -35,9 +35,9 @@ sys.exit(status)
 class MeasuringPlugin(LinearPlugin):
     """Runs the first node of each kind as a batch job would."""
 
-    def __init__(self):
+    def __init__(self, known):
         super().__init__()
-        self.peaks = {}
+        self.peaks = dict(known)
 
     def _submit_job(self, node, updatehash=False):
         if (kind := re.sub(r"\d+$", "", ".".join(node.fullname.split(".")[2:]))) not in self.peaks:
@@ -47,11 +47,11 @@ class MeasuringPlugin(LinearPlugin):
         return super()._submit_job(node, updatehash)
 
 
-def measure(study, output_dir, **choices):
+def measure(study, output_dir, known=(), **choices):
     """The measured and the estimated GB of each kind of node."""
-    workflow, plugin = init_feature_rsa_wf(study, output_dir, participant_label="01", **choices), MeasuringPlugin()
+    workflow, plugin = init_feature_rsa_wf(study, output_dir, participant_label="01", **choices), MeasuringPlugin(known)
     workflow.base_dir = output_dir / ".work"
-    workflow.base_dir.mkdir(parents=True)
+    workflow.base_dir.mkdir(parents=True, exist_ok=True)
     workflow.run(plugin)
     return plugin.peaks
 
@@ -76,12 +76,16 @@ def large(folder):
         nib.Nifti1Image(bold, image.affine).to_filename(f"{derived}_desc-preproc_bold.nii")
         image.to_filename(f"{derived}_desc-brain_mask.nii.gz")
         Path(f"{derived}_desc-preproc_bold.json").write_text('{"RepetitionTime": 2}')
-    np.savez(study / "f.npz", ids=np.arange(240), features=rng.random((240, 300)))
+    np.savez(study / "f.npz", ids=np.arange(240), features=rng.random((240, 100)))
     labels = np.zeros(mask.shape, np.int16)
     labels[mask] = 1 + np.arange(mask.sum()) * 400 // mask.sum()
     nib.Nifti1Image(labels, image.affine).to_filename(study / "a.nii")
-    choices = {"features": {"f": study / "f.npz"}, "atlases": {"a": study / "a.nii"}, "searchlight": 2.9}
-    return measure(study, folder / "large-out", **choices, options={"confounds": "none", "feature_distance": "cosine"})
+    choices, options = {"features": {"f": study / "f.npz"}}, {"confounds": "none"}
+    peaks = measure(study, folder / "large-out", **choices, searchlight=2.1, options=options)
+    options |= {"feature_distance": "cosine", "n_permutations": 3}
+    return peaks | measure(
+        study, folder / "large-out", **choices, atlases={"a": study / "a.nii"}, options=options, known=peaks
+    )
 
 
 if __name__ == "__main__":

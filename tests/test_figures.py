@@ -5,8 +5,9 @@ import pytest
 
 import nipype_rsa as nr
 from nipype_rsa import reports
-from nipype_rsa.io.surfaces import SurfaceGrid, _whole_cortex
+from nipype_rsa.io.grids import open_grid
 from nipype_rsa.reports import brains
+from tests.cli.test_kinds_of_study import gifti
 from tests.core.slow import simulate
 
 
@@ -38,8 +39,10 @@ def test_repr_is_a_table_with_the_warnings(result):
     assert all(text in repr(result) for text in ("<Result: 3 regions>", "pattern_correlation", "No scores for 1 of 3"))
 
 
-def test_surfaces_are_drawn_on_the_bundled_mesh(rng):
-    grid = SurfaceGrid(_whole_cortex({"L": 40962, "R": 40962}), 1)
+def test_surfaces_are_drawn_on_the_bundled_mesh(rng, tmp_path):
+    for side in ("lh", "rh"):
+        gifti(tmp_path / f"{side}.func.gii", np.ones((1, 40962), np.float32))
+    grid = open_grid(tmp_path / "lh.func.gii")
     values, meshes = rng.random(grid.size), brains.meshes_for(grid, "fsaverage6", None)
     views = drawn(brains.plot_brain(grid, values, values > 0.1, values > 0.99, "rank", 0.5, meshes))
     assert [axes.get_title() for axes in views[:4]] == ["L lateral", "L medial", "R lateral", "R medial"]

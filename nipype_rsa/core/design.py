@@ -54,8 +54,6 @@ class FeatureDesign:
         Outer folds in place of leave-one-block-out. It gets the blocks as ``groups``, and the stimuli as ``y``.
     hold_out_stimuli : bool
         Drop from each training set, outer or inner, all trials of the stimuli that the split holds out.
-    gap : int
-        Drop from each training set the rows of the same run within this many of a held-out row. For time series.
     """
 
     default_standardize = "scale"
@@ -70,7 +68,6 @@ class FeatureDesign:
         runs: Any = None,
         cv: Any = None,
         hold_out_stimuli: bool = False,
-        gap: int = 0,
     ) -> None:
         self.feature_names = list(features.columns) if isinstance(features, pd.DataFrame) else None
         self.features = _feature_matrix(features)
@@ -81,7 +78,6 @@ class FeatureDesign:
         if hold_out_stimuli and self.stimuli is None:
             raise InputError("hold_out_stimuli=True needs stimuli, one ID for each trial")
         self.hold_out_stimuli = hold_out_stimuli
-        self.gap = gap
         self.folds = self._block_folds() if cv is None else self._splitter_folds(cv)
         for fold in self.folds:
             self._check_training_size(fold.train, fold.name)
@@ -182,13 +178,7 @@ class FeatureDesign:
         return folds
 
     def _apart_from(self, test: np.ndarray, train: np.ndarray) -> np.ndarray:
-        if self.gap:
-            places = self.runs.codes * (self.n_trials + self.gap) + np.arange(self.n_trials)
-            held = np.sort(places[test])
-            near = np.searchsorted(held, places[train] + self.gap, "right") - np.searchsorted(
-                held, places[train] - self.gap
-            )
-            train = train[near == 0]
+        """The training rows that may stay when these rows are held out."""
         if not self.hold_out_stimuli:
             return train
         held_out = np.zeros(self.units.n_distinct, dtype=bool)

@@ -75,7 +75,7 @@ def choose_scheme(asked: str, similarities: Sequence[Similarity], schedule: Sche
         raise InputError(
             f"the features are tied to the order of trials ({ties.order:+.1f} sd), and neighbouring trials share "
             f"noise. Only rotating each run would give a valid test, and that cannot serve, as {no_rotation}. "
-            "Hold out whole runs with their stimuli, or name a permutation scheme (within or free) to test anyway"
+            "Hold out whole runs and leave out repeats, or name a permutation scheme (within or free) to test anyway"
         )
     return "within" if abs(ties.run) > TIED else "free"
 

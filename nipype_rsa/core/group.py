@@ -54,7 +54,12 @@ def pool_draws(draws: Sequence[Draws], scratch: Path | None = None) -> tuple[np.
 
 
 def p_over_both(
-    scores: np.ndarray, draws: Sequence[Draws], sign: int, seed: int, enhance: Enhance | None = None, scratch: Path | None = None
+    scores: np.ndarray,
+    draws: Sequence[Draws],
+    sign: int,
+    seed: int,
+    enhance: Enhance | None = None,
+    scratch: Path | None = None,
 ) -> dict[str, np.ndarray]:
     """One-sided p-values that hold for new stimuli and new participants, and the two that each is the larger of."""
     pooled, null_means = pool_draws(draws, scratch)

@@ -21,7 +21,9 @@ def direction(column: str) -> int:
     return -1 if column == "mse" else 1
 
 
-def empty_null(columns: Sequence[str], n_regions: int, n_draws: int, scratch: Path | None = None) -> dict[str, np.ndarray]:
+def empty_null(
+    columns: Sequence[str], n_regions: int, n_draws: int, scratch: Path | None = None
+) -> dict[str, np.ndarray]:
     """A (n_regions, n_draws) array of NaN for each column. Large ones are on disk, in ``scratch`` if it is given."""
     shape = (len(columns), n_regions, n_draws)
     if 8 * math.prod(shape) <= _IN_MEMORY_BYTES:

@@ -1,7 +1,7 @@
 """Films and stories: features sampled in time, and volumes as rows."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +12,8 @@ from scipy.sparse.csgraph import connected_components
 from nipype_rsa.core.design import FeatureDesign
 from nipype_rsa.core.errors import InputError
 from nipype_rsa.core.folds import FoldPlan, grouped_runs
-from nipype_rsa.core.labels import Labels, as_labels, group_means
-from nipype_rsa.core.settings import FoldOptions
+from nipype_rsa.core.labels import Labels, as_labels, group_means, in_order_seen
+from nipype_rsa.core.settings import FoldOptions, PermutationOptions
 
 #: Between training and test within a run, in seconds, beyond the longest lag: about the length of a response.
 GAP_SECONDS = 30.0
@@ -53,21 +53,59 @@ def _convolved(samples: Samples, times: np.ndarray, delays: np.ndarray, integral
     return np.concatenate(blocks)
 
 
+class FilmDesign(FeatureDesign):
+    """Drops from training each moment that was ever shown within a gap of a held-out one."""
+
+    def __init__(self, features: np.ndarray, plan: "FilmPlan") -> None:
+        self._plan = plan
+        super().__init__(features, plan.blocks, plan.stimuli.names, runs=plan.runs.codes[plan.stimuli.first_rows])
+
+    def _apart_from(self, test: np.ndarray, train: np.ndarray) -> np.ndarray:
+        plan = self._plan
+        places = plan.runs.codes * (plan.volumes.max() + plan.gap + 1) + plan.volumes
+        held = np.sort(places[np.isin(plan.stimuli.codes, test)])
+        near = np.searchsorted(held, places + plan.gap, "right") > np.searchsorted(held, places - plan.gap)
+        return train[~np.isin(train, plan.stimuli.codes[near])]
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class FilmPlan(FoldPlan):
-    """A row is one moment of one film, averaged over the runs that show it. So no moment is trained on and tested."""
+    """A row is one moment of one film, averaged over the runs that show it. So no moment is trained on and tested.
 
+    Rows are in order of first showing.
+    """
+
+    #: Of each row.
     films: np.ndarray
     times: np.ndarray
+    #: Of each showing, its place in its run.
+    volumes: np.ndarray
     t_r: float
     gap: int
+
+    @property
+    def has_clips(self) -> bool:
+        """Whether a run shows several films."""
+        return len(set(zip(self.runs.codes, self.films[self.stimuli.codes], strict=True))) > self.runs.n_distinct
 
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"hold_out_stimuli": True, "gap_volumes": self.gap}
 
+    def test_options(self, test: PermutationOptions) -> tuple[PermutationOptions, list[str]]:
+        """The test that is valid for these films, and what it leaves out."""
+        if test.permutation_scheme not in ("auto", "circular"):
+            raise InputError("neighbouring volumes share noise, so time series need the circular scheme")
+        test = replace(test, permutation_scheme="circular")
+        if not (test.n_permutations and self.has_clips and "rdm_correlation" in test.permutation_metrics):
+            return test, []
+        cause = "features and patterns both change at the cuts between clips, and a rotation would part them"
+        if not (others := tuple(name for name in test.permutation_metrics if name != "rdm_correlation")):
+            raise InputError(f"rdm_correlation cannot be tested, as {cause}")
+        return replace(test, permutation_metrics=others), [f"rdm_correlation is not tested, as {cause}."]
+
     def film_design(self, samples: Mapping[str, Samples], hrf: str, lags: Sequence[float] | None) -> FeatureDesign:
         parts = []
-        for film in dict.fromkeys(self.films):
+        for film in np.unique(self.films):
             own, times = samples[film], self.times[self.films == film]
             covered = (times >= own.starts[0] - GAP_SECONDS) & (times <= own.stops.max() + GAP_SECONDS)
             if covered.mean() < 0.5 or own.stops.max() > 100 * times.max():
@@ -76,18 +114,24 @@ class FilmPlan(FoldPlan):
                     f"{times.min():g} to {times.max():g} s. Times must be in seconds from its start"
                 )
             parts.append(delayed(own, times, self.t_r, hrf, lags))
-        return FeatureDesign(np.concatenate(parts), self.blocks, self.stimuli.names, runs=self.films, gap=self.gap)
+        return FilmDesign(np.concatenate(parts)[np.argsort(np.argsort(self.films, kind="stable"))], self)
 
 
 def plan_films(
-    films: Labels, times: np.ndarray, runs: Labels, t_r: float, lags: Sequence[float] | None, options: FoldOptions
+    films: Labels,
+    times: np.ndarray,
+    runs: Labels,
+    volumes: np.ndarray,
+    t_r: float,
+    lags: Sequence[float] | None,
+    options: FoldOptions,
 ) -> FilmPlan:
     """Folds for volumes that show these films at these times. Runs that share a film are held out together."""
     if options.cv == "stimulus":
         raise InputError("time series are cross-validated by run or in long blocks, not by stimulus")
     starts = pd.Series(times).groupby(films.codes).transform("min").to_numpy()
     steps = np.rint((times - starts % t_r) / t_r).astype(np.int64)
-    moments = as_labels(films.codes * (steps.max() + 1) + steps, len(times), "moments")
+    moments = in_order_seen(films.codes * (steps.max() + 1) + steps)
     first = moments.first_rows
     names = np.array([f"{film}@{step}" for film, step in zip(films.values[first], steps[first], strict=True)])
     n_nodes = runs.n_distinct + films.n_distinct
@@ -110,7 +154,13 @@ def plan_films(
         blocks = 1 + np.arange(len(first)) * n_folds // len(first)
         description = f"{n_folds} contiguous blocks, {gap} volumes apart from their training sets"
     description += ", with repeats of a film averaged" * (len(first) < len(times))
-    layout = {"films": films.values[first], "times": group_means(times[None], moments)[0], "t_r": t_r, "gap": gap}
+    layout = {
+        "films": films.values[first],
+        "times": group_means(times[None], moments)[0],
+        "volumes": volumes,
+        "t_r": t_r,
+        "gap": gap,
+    }
     return FilmPlan(
         Labels(names, moments.codes), runs, options.run_normalization, "time", blocks, description, **layout
     )

@@ -8,7 +8,7 @@ import pandas as pd
 from nipype.interfaces.base import File, InputMultiObject, traits
 
 from nipype_rsa.core.design import FeatureDesign
-from nipype_rsa.core.errors import InputError, blame
+from nipype_rsa.core.errors import blame
 from nipype_rsa.core.feature_rsa import FeatureRSA
 from nipype_rsa.core.folds import FoldPlan, plan_folds
 from nipype_rsa.core.model import METRICS, FeatureModel
@@ -17,7 +17,7 @@ from nipype_rsa.core.regions import Regions
 from nipype_rsa.core.reliability import split_half_reliability
 from nipype_rsa.core.results import Result
 from nipype_rsa.core.settings import FoldOptions, PermutationOptions, TrialModel
-from nipype_rsa.core.time_series import plan_films
+from nipype_rsa.core.time_series import FilmPlan, plan_films
 from nipype_rsa.interfaces.analysis import AnalysisInputs, AnalysisInterface, AnalysisOutputs, Prepared
 from nipype_rsa.interfaces.base import option_inputs
 from nipype_rsa.io.atlases import NamedRegions
@@ -66,14 +66,11 @@ class FitFeatureRSA(AnalysisInterface):
         plan, design, settings = (
             self._film_design(path, trials) if self.get("repetition_time") else self._design(path, trials)
         )
-        if plan.kind == "time":
-            if test.permutation_scheme not in ("auto", "circular"):
-                raise InputError("neighbouring volumes share noise, so time series need the circular scheme")
-            test = replace(test, permutation_scheme="circular")
+        test, notes = plan.test_options(test) if isinstance(plan, FilmPlan) else (test, [])
         given, by_block = self.given(FeatureModel), plan.n_blocks > 2
         if self.get("searchlight_radius"):
             given = {name: value for name, value in given.items() if not name.startswith("return_")}
-        model, notes = FeatureModel.for_study(given, by_block), []
+        model = FeatureModel.for_study(given, by_block)
         if model.selector != FeatureModel.for_study(given).selector:
             notes.append(f"Two folds are too few for blocked tuning, so the selector is {model.selector}.")
         with blame(path):
@@ -130,7 +127,10 @@ class FitFeatureRSA(AnalysisInterface):
     def _film_design(self, path: str, trials: pd.DataFrame) -> tuple[FoldPlan, FeatureDesign, dict[str, Any]]:
         (films, runs), lags, hrf = self.trial_labels(trials), self.get("lags"), self.get("hrf", TrialModel.hrf)
         times = trials[require_column(trials, "time")].to_numpy(dtype=np.float64)
-        plan = plan_films(films, times, runs, self.inputs.repetition_time, lags, FoldOptions(**self.given(FoldOptions)))
+        volumes = np.array(trials.get("volume", np.arange(len(trials))), dtype=np.int64)
+        plan = plan_films(
+            films, times, runs, volumes, self.inputs.repetition_time, lags, FoldOptions(**self.given(FoldOptions))
+        )
         with blame(path):
             design = plan.film_design(read_samples(path, films.names.tolist()), hrf, lags)
         return plan, design, {"delay": list(lags) if lags else hrf}

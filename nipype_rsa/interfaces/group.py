@@ -29,6 +29,7 @@ class GroupTestInputs(Inputs, option_inputs(GroupOptions)):  # type: ignore[misc
     )
     baseline = traits.List(traits.List(File(exists=True)), desc="the same for another feature set, to compare with")
     rdm_files = traits.List(File(exists=True), desc="each participant's RDMs, for noise ceilings")
+    notes = traits.List(traits.Str(), hash_files=False, desc="warnings to add to the sidecars")
     mesh = File(exists=True, desc="either hemisphere's mesh, for TFCE on the surface")
 
 
@@ -41,7 +42,7 @@ class GroupTest(Interface):
     def work(self, folder: Path) -> dict[str, Any]:
         members = [Stored(list(map(Path, files))) for files in (*self.inputs.participants, *self.get("baseline", ()))]
         cohort, first = Cohort(members), members[0]
-        self._notes: list[str] = []
+        self._notes = list(self.get("notes", ()))
         self._enhance = self._tfce(cohort)
         self._seed, self._test = first.settings["random_seed"], self.get("group_test", GroupOptions.group_test)
         columns, holds_for = self._differences(cohort) if self.get("baseline") else self._against_chance(cohort)
@@ -98,15 +99,22 @@ class GroupTest(Interface):
         settings = cohort.members[0].settings
         tested = cohort.tested(files, name) if files and all(name in file["draws"] for file in files) else None
         if self._test == "both":
-            return group.p_over_both(*tested, direction(name), self._seed, self._enhance, self.workers.scratch) if tested else {}
+            return (
+                group.p_over_both(*tested, direction(name), self._seed, self._enhance, self.workers.scratch)
+                if tested
+                else {}
+            )
         chance = CHANCE.get(name) if "models" not in settings else None if name.startswith("beta_") else 0.0
-        # A mean pattern, or a mean distance, lifts these whatever the model is.
+        # A mean pattern, a mean distance or a repeated stimulus lifts these whatever the model is.
         lifted = (name == METRICS[0] and settings.get("score_on") == "raw") or (
             "cosine" in settings.get("rsa_method", "") and settings["rdm_metric"] != "crossnobis"
         )
+        lifted |= any(member.settings.get("stimuli_repeat") for member in cohort.members)
         if chance is None or (lifted and not tested):
             return {}
-        effects = tested[0] - group.pool_draws(tested[1], self.workers.scratch)[1] if tested else cohort.scores(name) - chance
+        effects = (
+            tested[0] - group.pool_draws(tested[1], self.workers.scratch)[1] if tested else cohort.scores(name) - chance
+        )
         return group.p_over_participants(effects, self._seed, self._enhance)
 
     def _differences(self, cohort: Cohort) -> tuple[dict[str, np.ndarray], str | None]:

@@ -67,7 +67,7 @@ class PatternInterface(Interface):
         return (
             common_mask(masks, [*self.get("mask", ()), *self.get("unmasked_runs", ())])[0]
             if masks
-            else data_mask(grid, paths)
+            else data_mask(grid, paths)[0]
         )
 
     def _stored(self) -> PatternStore | None:

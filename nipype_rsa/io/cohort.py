@@ -13,12 +13,22 @@ from nipype_rsa.io import hdf5
 from nipype_rsa.io.collection import Stored
 
 NATIVE_SPACES = ("T1w", "T2w", "anat", "individual", "fsnative")
-# These follow from each participant's own trials, and are not choices.
-_OWN_SETTINGS = ("draws_id", "permutation_scheme", "folds", "n_folds", "n_trials", "n_features", "gap_volumes")
+# The first change no score. The others follow from each participant's own trials, and are not choices.
+_KEEPING = ("return_predictions", "return_rdm_vectors", "max_retained_mb")
+_OWN_SETTINGS = (
+    "draws_id",
+    "permutation_scheme",
+    "folds",
+    "n_folds",
+    "n_trials",
+    "n_features",
+    "gap_volumes",
+    "stimuli_repeat",
+)
 
 
 def different_settings(first: Stored, second: Stored, but_for: Sequence[str] = ()) -> list[str]:
-    names = sorted({*first.settings, *second.settings} - {*_OWN_SETTINGS, *but_for})
+    names = sorted({*first.settings, *second.settings} - {*_KEEPING, *_OWN_SETTINGS, *but_for})
     return [name for name in names if first.settings.get(name) != second.settings.get(name)]
 
 

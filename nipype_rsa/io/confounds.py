@@ -16,7 +16,7 @@ from nipype_rsa.io.tables import numeric_column, read_table
 
 STRATEGIES = ("simple", "scrubbing", "compcor")
 # fMRIPrep writes these only for the runs that need them.
-_MAY_BE_ABSENT = ("motion_outlier", "non_steady_state_outlier", "cosine")
+_MAY_BE_ABSENT = ("motion_outlier*", "non_steady_state_outlier*", "cosine*")
 
 
 class Confounds(NamedTuple):
@@ -59,7 +59,7 @@ def read_confounds(path: str | Path | None, model: TrialModel, n_volumes: int) -
 
 def _matching(table: pd.DataFrame, pattern: str) -> list[str]:
     names = [name for name in table.columns if name == pattern or fnmatchcase(name, pattern)]
-    if not names and not pattern.startswith(_MAY_BE_ABSENT):
+    if not names and pattern not in _MAY_BE_ABSENT:
         raise InputError(f"no column matches the confound {pattern!r}; its columns are {first_few(table.columns, 8)}")
     return names
 

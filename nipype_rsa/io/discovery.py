@@ -172,16 +172,24 @@ def _index(root: Path, subjects: Sequence[str], filters: Mapping[str, Any]) -> l
     layout = BIDSLayout(root, validate=False, config=["bids", "derivatives"], indexer=indexer)
     aliases = {"resolution": "res", "density": "den"}
     special = {None: Query.NONE, "*": Query.ANY}
-    query = {
-        aliases.get(key, key): [special.get(item, item) for item in (value if isinstance(value, list) else [value])]
-        for key, value in filters.items()
-        if key not in ("suffix", "datatype")
-    }
-    if unknown := set(query) - set(layout.get_entities(metadata=False)):
-        raise InputError(
-            f"--bids-filter-file names unknown entities: {first_few(sorted(unknown))}; use pybids's long names"
-        )
-    found = layout.get(return_type="filename", **query)
+    known = {name for config in layout.config.values() for name in config.entities}
+    indexed, query = layout.get_entities(metadata=False), {}
+    for key, value in filters.items():
+        name, values = aliases.get(key, key), value if isinstance(value, list) else [value]
+        if name not in known:
+            raise InputError(
+                f"--bids-filter-file names the unknown entity {key}; use pybids's long names, such as session"
+            )
+        if not all(item is None or isinstance(item, str | int) for item in values):
+            raise InputError(f"--bids-filter-file must give {key} a label, a number, null or a list of those")
+        if name not in indexed and None not in values:
+            return []
+        if name in indexed and name not in ("suffix", "datatype"):
+            query[name] = [special.get(item, item) for item in values]
+    try:
+        found = layout.get(return_type="filename", **query)
+    except ValueError as error:
+        raise InputError(f"--bids-filter-file: {error}") from None
     return [root / Path(path).relative_to(layout.root) for path in found]
 
 

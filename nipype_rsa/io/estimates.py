@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from nipype_rsa.core.errors import InputError, first_few
-from nipype_rsa.io.events import Events
+from nipype_rsa.io.events import Events, with_stimuli
 from nipype_rsa.io.files import reading
 from nipype_rsa.io.grids import Grid, open_grid
 from nipype_rsa.io.names import entities, stem
@@ -42,7 +42,7 @@ def listed_maps(image: Path, table: pd.DataFrame, stimuli: np.ndarray) -> Import
     if (n_maps := open_grid(image).n_maps) != len(table):
         raise InputError(f"{image}: it has {n_maps} maps, but {trial_table_of(image).name} has {len(table)} rows")
     order = np.flatnonzero(stimuli != "")
-    return Imported((image,), n_maps, table.assign(stimulus=stimuli).iloc[order], order)
+    return Imported((image,), n_maps, with_stimuli(table.iloc[order], stimuli[order]), order)
 
 
 def chronological_maps(path: Path, n_maps: int, runs: Sequence[Events]) -> Imported:

@@ -40,11 +40,18 @@ class Events:
 
     def trial_table(self, rows: np.ndarray) -> pd.DataFrame:
         """The stimulus and onset of these rows, and then the file's other columns."""
-        table = self.table[rows].drop(columns=require_column(self.table, "onset"))
-        if "stimulus" in table and (table["stimulus"] != self.stimuli[rows]).any():
-            table = table.rename(columns={"stimulus": "events_stimulus"})
-        first = pd.DataFrame({"stimulus": self.stimuli[rows], "onset": self.onsets[rows]}, table.index)
-        return pd.concat([first, table.drop(columns="stimulus", errors="ignore")], axis=1)
+        table = with_stimuli(self.table[rows].drop(columns=require_column(self.table, "onset")), self.stimuli[rows])
+        table.insert(1, "onset", self.onsets[rows])
+        return table
+
+
+def with_stimuli(table: pd.DataFrame, stimuli: np.ndarray) -> pd.DataFrame:
+    """With these IDs first, as ``stimulus``. A different column of that name becomes ``events_stimulus``."""
+    if "stimulus" in table and "events_stimulus" not in table and (table["stimulus"] != stimuli).any():
+        table = table.rename(columns={"stimulus": "events_stimulus"})
+    table = table.drop(columns="stimulus", errors="ignore")
+    table.insert(0, "stimulus", stimuli)
+    return table
 
 
 def read_events(path: str | Path, stimulus_columns: Sequence[str] = (), select: Sequence[str] = ()) -> Events:
@@ -75,6 +82,8 @@ def default_stimulus_column(columns: Sequence[str], id_name: str = "", *also: st
 
 def stimulus_ids(table: pd.DataFrame, columns: Sequence[str], select: Sequence[str] = ()) -> np.ndarray:
     """The columns joined by underscores, or "" where any is missing or a rule fails."""
+    if len(columns) > 1 and "events_stimulus" in table:
+        columns = ["events_stimulus" if name == "stimulus" else name for name in columns]
     cells = table[[require_column(table, name) for name in columns]].astype(str).to_numpy()
     stimuli = np.array([joined_id(row) if all(row) else "" for row in cells], dtype=object)
     for rule in select:

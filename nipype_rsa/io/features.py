@@ -62,7 +62,9 @@ class StimulusTable:
 def open_stimulus_table(path: str | Path, id_columns: Sequence[str] = ()) -> StimulusTable:
     """Open a text table or an array file. The IDs are in ``id_columns`` if a table has them, else in its first."""
     with reading(path):
-        return _open(state(path), tuple(id_columns))
+        if (suffix := Path(path).suffix.lower()) in (".pkl", ".pickle", ".pt", ".pth", ".xlsx", ".xls"):
+            raise InputError(f"{suffix} files are not read; save it as TSV, CSV, {', '.join(_ARRAY_FORMATS)}")
+        return _open_arrays(Path(path)) if suffix in _ARRAY_FORMATS else _open_text(state(path), tuple(id_columns))
 
 
 def ids_file(path: str | Path) -> Path:
@@ -71,21 +73,16 @@ def ids_file(path: str | Path) -> Path:
 
 
 @lru_cache(maxsize=8)
-def _open(file_state: tuple[str, int, int, int], id_columns: tuple[str, ...]) -> StimulusTable:
+def _open_text(file_state: tuple[str, int, int, int], id_columns: tuple[str, ...]) -> StimulusTable:
     path = Path(file_state[0])
-    if path.suffix.lower() in (".pkl", ".pickle", ".pt", ".pth", ".xlsx", ".xls"):
-        raise InputError(f"{path.suffix} files are not read; save it as TSV, CSV, {', '.join(_ARRAY_FORMATS)}")
-    return _open_arrays(path) if path.suffix.lower() in _ARRAY_FORMATS else _open_text(path, id_columns)
-
-
-def _open_text(path: Path, id_columns: tuple[str, ...]) -> StimulusTable:
     rows = table_rows(path, row_names=True)
     header = next(rows)[1]
     named = [find_column(header, name) for name in id_columns]
     places = [header.index(name) for name in named if name] if named and all(named) else [0]
-    numbered = _numbers_its_rows(path, header, places)
-    places = [1] if numbered and places == [0] else places
-    others = [place for place in range(numbered, len(header)) if place not in places]
+    places = [1] if places == [0] and _numbers_its_rows(path, header) else places
+    others = [place for place in range(not header[0], len(header)) if place not in places]
+    if unnamed := [place + 1 for place in others if not header[place]]:
+        raise InputError(f"its header has no name for column {unnamed[0]}; look for a title above the header")
     if not others:
         raise InputError(
             "it needs a column of IDs and then columns of numbers, with tabs, commas or semicolons between"
@@ -103,14 +100,21 @@ def _open_text(path: Path, id_columns: tuple[str, ...]) -> StimulusTable:
     return StimulusTable(path, header[places[0]], ids, columns, np.array(values).__getitem__)
 
 
-def _numbers_its_rows(path: Path, header: list[str], places: list[int]) -> bool:
-    """Whether an unnamed first column only counts the rows, as pandas and R write it, with the IDs after it."""
+def _numbers_its_rows(path: Path, header: list[str]) -> bool:
+    """Whether an unnamed first column only numbers the rows, as pandas and R write it, with the IDs after it."""
     if header[0] or len(header) < 3:
         return False
-    counts, seconds = zip(*(cells[:2] for _, cells in table_rows(path, row_names=True)), strict=True)
-    counting = any(list(counts[1:]) == [str(start + k) for k in range(len(counts) - 1)] for start in (0, 1))
-    holds_text = pd.to_numeric(pd.Series(seconds[1:]), errors="coerce").isna().all()
-    return counting and bool(places != [0] or holds_text or header[1].casefold() in ("id", *_ID_VARIABLES))
+    first, second = pd.DataFrame([cells[:2] for _, cells in table_rows(path, row_names=True)])[1:].T.to_numpy()
+    if not all(map(str.isdigit, first)) or header[1].isdigit():
+        return False
+    numbers = pd.to_numeric(pd.Series(second), errors="coerce")
+    if numbers.isna().all() or header[1].casefold() in ("id", *_ID_VARIABLES):
+        return True
+    if numbers.is_unique and (numbers % 1 == 0).all():
+        raise InputError(
+            f"either its unnamed first column or {header[1]} could hold the IDs; name the first, or remove it"
+        )
+    return False
 
 
 def _open_arrays(path: Path) -> StimulusTable:

@@ -97,12 +97,15 @@ def brain_mask(grid: Grid, bold: str | Path, mask: str | Path | None) -> np.ndar
     return first > (0.1 * np.percentile(first, 98) if hasattr(grid, "affine") else 0)
 
 
-def data_mask(grid: Grid, paths: Sequence[Path]) -> np.ndarray:
-    """Where images of estimates hold anything but zeros and NaN, in their first few maps."""
-    mask = np.any([np.nan_to_num(grid.read(path, most=4)).any(axis=1) for path in paths[:4]], axis=0)
-    if not mask.any():
-        raise InputError(f"{paths[0]}: it holds nothing but zeros and NaN")
-    return mask
+def data_mask(grid: Grid, paths: Sequence[Path]) -> tuple[np.ndarray, list[str]]:
+    """Where images of estimates hold more than zeros and NaN in their first few maps, as `common_mask` gives it."""
+    series = [path for path in paths if grid.require(path).n_maps > 1]
+    masks = [np.nan_to_num(grid.read(path, most=4)).any(axis=1) for path in series or paths[:4]]
+    return (
+        common_mask(masks, [path.name for path in series])
+        if series
+        else common_mask([np.any(masks, axis=0)], paths[:1])
+    )
 
 
 def common_mask(masks: Sequence[np.ndarray], names: Sequence[object]) -> tuple[np.ndarray, list[str]]:

@@ -9,6 +9,7 @@ import h5py
 import numpy as np
 import pandas as pd
 
+from nipype_rsa.core.labels import in_order_seen
 from nipype_rsa.io.grids import open_grid
 
 #: Maps are written in groups of about this size, as memory allows no more.
@@ -41,6 +42,7 @@ class PatternStore:
             self.grid = open_grid(file.attrs["reference"])
             self.trials = pd.DataFrame(json.loads(file["trials"][()]), dtype=object)
             self._groups = [(group.id.get_offset(), group.shape) for group in file["maps"].values()]
+        self._runs = in_order_seen(self.trials["run"]).rows()
         self._n_voxels = int(self.mask.sum())
 
     @property
@@ -53,9 +55,15 @@ class PatternStore:
         ends = np.cumsum([shape[1] for _, shape in self._groups])
         first, last = np.searchsorted(ends, [order.min(), order.max()], side="right")
         view._groups, view._order = self._groups[first : last + 1], order - (ends[first - 1] if first else 0)
+        view._runs = in_order_seen(self.trials["run"].iloc[rows]).rows()
         return view
 
     def read_columns(self, columns: np.ndarray) -> np.ndarray:
         # HDF5's own selection is slow for scattered rows. Each map is dropped at once, so it holds no memory.
         parts = [np.memmap(self.path, np.float32, "r", offset, shape)[columns] for offset, shape in self._groups]
-        return np.hstack(parts).take(self._order, axis=1)
+        values = np.hstack(parts).take(self._order, axis=1)
+        # Other tools fill with zeros what a run did not cover. That is no measurement.
+        for trials in self._runs:
+            if (suspects := np.flatnonzero(values[:, trials[0]] == 0)).size:
+                values[suspects[~values[np.ix_(suspects, trials)].any(axis=1)]] = np.nan
+        return values

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 from nipype.pipeline.plugins.base import DistributedPluginBase
 
 
-
 class Failure(NamedTuple):
     node: Any
     traceback: str

@@ -13,9 +13,9 @@ from nipype_rsa.core.settings import GroupOptions
 from nipype_rsa.interfaces.group import GroupTest
 from nipype_rsa.interfaces.publish import Publish
 from nipype_rsa.io.cohort import check_alike, different_settings
-from nipype_rsa.io.collection import Key, Stored, collect, scored
+from nipype_rsa.io.collection import Key, Stored, collect, read_sidecar, scored
 from nipype_rsa.io.discovery import choose, participants_in
-from nipype_rsa.io.names import SPACE_ENTITIES, entities, joined
+from nipype_rsa.io.names import SPACE_ENTITIES, entities, joined, stem
 from nipype_rsa.workflows import sizing
 from nipype_rsa.workflows.jobs import file_family
 from nipype_rsa.workflows.nodes import CheckedNode, node_name, top_workflow
@@ -69,12 +69,19 @@ def init_group_wf(
     if problems:
         raise InputError("\n".join(problems))
     workflow = top_workflow(name, output_dir)
+    notes: dict[Key, list[str]] = defaultdict(list)
+    comparisons = list(_comparisons(by_key, notes))
     for key, members in by_key.items():
-        _add_test(
-            workflow, output_dir, key, list(members.values()), [], options | _ceiling_inputs(key, members, stored)
-        )
-    for key, first, second in _comparisons(by_key):
+        inputs = options | _ceiling_inputs(key, members, stored, notes[key])
+        _add_test(workflow, output_dir, key, list(members.values()), [], inputs | {"notes": notes[key]})
+    for key, first, second in comparisons:
         _add_test(workflow, output_dir, key, first, second, options)
+    # Earlier group results that this call does not make again would stand beside the new ones as if they were current.
+    current = {*by_key, *(key for key, _, _ in comparisons)}
+    in_scope = [one for one in collect(output_dir / "group") if one.key[:2] in {key[:2] for key in by_key}]
+    if stale := [f"group/{stem(path)}.*" for one in in_scope if one.key not in current for path in one.files]:
+        publish = Publish(in_files=[], output_dir=str(output_dir), prefix="group", family=stale)
+        workflow.add_nodes([CheckedNode(publish, "publish_nothing", run_without_submitting=True)])
     return workflow
 
 
@@ -90,20 +97,26 @@ def _stored(output_dir: Path, labels: Sequence[str], task: str | None, space: st
     return stored
 
 
-def _comparisons(by_key: dict[Key, dict[str, Stored]]) -> Iterator[tuple[Key, list[Stored], list[Stored]]]:
+def _comparisons(
+    by_key: dict[Key, dict[str, Stored]], notes: dict[Key, list[str]]
+) -> Iterator[tuple[Key, list[Stored], list[Stored]]]:
     """Pairs of feature sets that the same participants were analysed with, in the same way."""
     for first, second in combinations(sorted(key for key in by_key if key.kind == "feature"), 2):
         subjects = [subject for subject in by_key[first] if subject in by_key[second]]
         if first._replace(model="") == second._replace(model="") and len(subjects) > 1:
             sides = [by_key[first][subject] for subject in subjects], [by_key[second][subject] for subject in subjects]
-            if not different_settings(sides[0][0], sides[1][0], but_for=_OF_THE_SET):
+            if differing := different_settings(sides[0][0], sides[1][0], but_for=_OF_THE_SET):
+                notes[first].append(
+                    f"It is not compared with {second.model}, as they differ in {', '.join(differing)}."
+                )
+            else:
                 yield first._replace(kind="comparison", model=f"{first.model} minus {second.model}"), *sides
 
 
-def _ceiling_inputs(key: Key, members: dict[str, Stored], stored: list[Stored]) -> dict[str, Any]:
+def _ceiling_inputs(key: Key, members: dict[str, Stored], stored: list[Stored], notes: list[str]) -> dict[str, Any]:
     """The RDMs that standard RSA compared, if every participant has them."""
     settings = next(iter(members.values())).settings
-    if key.kind != "standard" or settings["rsa_method"] == "regression":
+    if key.kind != "standard" or not key.atlas or settings["rsa_method"] == "regression":
         return {}
     found = {
         one.subject: one.file(f"_stat-{settings['rdm_metric']}_relmat.h5")
@@ -111,7 +124,19 @@ def _ceiling_inputs(key: Key, members: dict[str, Stored], stored: list[Stored]) 
         if one.key == key._replace(kind="rdm")
     }
     files = [found.get(subject) for subject in members]
-    return {"rdm_files": files} if all(files) else {}
+    if all(
+        path and _same_patterns(read_sidecar(path), one.metadata)
+        for path, one in zip(files, members.values(), strict=True)
+    ):
+        return {"rdm_files": files}
+    notes.append("There are no noise ceilings, as some participants' RDM files are missing or from another analysis.")
+    return {}
+
+
+def _same_patterns(rdms: dict[str, Any], compared: dict[str, Any]) -> bool:
+    settings = {name: value for name, value in rdms["Settings"].items() if name != "random_seed"}
+    runs = ([name for name in own["Sources"] if name.startswith("bids:")] for own in (rdms, compared))
+    return settings.items() <= compared["Settings"].items() and next(runs) == next(runs)
 
 
 def _add_test(

@@ -17,7 +17,7 @@ from nipype_rsa.workflows.study import Study
 _GB = 2**30
 # The interpreter and its libraries; with kernels, at their peak while they are first compiled.
 _IDLE_GB = 0.4
-_KERNELS_GB = 0.55
+_KERNELS_GB = 0.48
 _MAX_PARTS = 512
 # About how long a share should take.
 _LOCAL_SECONDS, _QUEUED_SECONDS = 20, 600
@@ -76,11 +76,13 @@ def of_analysis(analysis: Analysis, regions: Regions, n_trials: int, study: Stud
     bounds = [n_draws * k // n_ranges for k in range(n_ranges + 1)]
     parts = [(share, n_shares, bounds[k], bounds[k + 1]) for k in range(n_ranges) for share in range(n_shares)]
     null = 8 * len(analysis.tested) * len(regions) * n_draws
-    shared = 12 * len(regions.columns) + 1500 * len(regions) + _reading_bytes(regions, n_trials)
-    working = study.omp_nthreads * analysis.peak_bytes(regions) + shared
+    shared = 8 * len(regions.columns) + _reading_bytes(regions, n_trials)
+    tables, joined_null = 600 * len(regions), min(2 * null, 2**28)
+    working = study.omp_nthreads * analysis.peak_bytes(regions) + shared + tables // n_shares
+    memory = working + (null // len(parts) if len(parts) > 1 else joined_null)
     # The best region of an atlas is fitted again for the report.
-    joining = (working if regions.order is None else shared) + min(2 * null, 2**28) + null // len(parts)
-    memory = working + (null // len(parts) if len(parts) > 1 else min(2 * null, 2**28))
+    best = analysis.peak_bytes(regions.take(regions.sizes.argmax(keepdims=True))) if regions.order is None else 0
+    joining = best + shared + tables + joined_null + null // len(parts)
     return Size(_KERNELS_GB + memory / _GB, parts if len(parts) > 1 else [], _KERNELS_GB + joining / _GB, trivial=False)
 
 
@@ -99,4 +101,4 @@ def _n_jobs(seconds: float, target: float) -> int:
 
 
 def _reading_bytes(regions: Regions, n_trials: int) -> int:
-    return min(GROUP_BYTES, 4 * regions.n_columns * n_trials)
+    return min(GROUP_BYTES // 2, 4 * regions.n_columns * n_trials)

@@ -59,7 +59,7 @@ class Patterns:
     def trials(self, columns: Sequence[str]) -> pd.DataFrame:
         """These columns of all runs' tables, where they exist, with each trial's run."""
         table = pd.concat([run.trials.assign(run=run.files.label) for run in self.runs], ignore_index=True)
-        wanted = {name.casefold() for name in ("stimulus", "run", "time", *columns)}
+        wanted = {name.casefold() for name in ("stimulus", "events_stimulus", "run", "time", "volume", *columns)}
         return table[[name for name in table if name.casefold() in wanted]].fillna("")
 
 
@@ -100,6 +100,11 @@ class PatternPlanner:
                 inputs = {"events": own.path, "stimulus_column": self.columns, "select": self.study.select}
                 runs += self._plan_run(files, CleanTimeSeries, inputs)
         else:
+            if by_run and len({files.entities.get("run") for files in self.files}) < len(self.files):
+                raise InputError(
+                    "the features are listed by run, but run numbers repeat across sessions or acquisitions. "
+                    "Name each run's film in its events, and list the features by that column"
+                )
             for files in self.files:
                 runs += self._plan_run(
                     files, CleanTimeSeries, {"film": files.entities.get("run", "1") if by_run else ONLY_FILM}
@@ -123,18 +128,20 @@ class PatternPlanner:
         for files in self.files:
             with self.problems.collect():
                 if files not in unlisted or files in events:
-                    parts.append(self._import_run(files, events.get(files)))
-                    runs.append(PlannedRun(files, parts[-1].trials))
+                    if (part := self._import_run(files, events.get(files))).trials.empty:
+                        self.warnings.append(
+                            f"Left out {files.label}: none of its maps has a stimulus and passes --select."
+                        )
+                    else:
+                        parts.append(part)
+                        runs.append(PlannedRun(files, part.trials))
+        if not runs and not self.problems:
+            raise InputError(f"no run has trials. {self.warnings[0]}")
         if not runs:
             return None
-        paths = [path for part in parts for path in part.files]
+        mask, warnings = data_mask(self.grid, [path for part in parts for path in part.files])
         return Patterns(
-            runs,
-            self.grid,
-            data_mask(self.grid, paths),
-            _gather_inputs(parts),
-            {"trial_model": "imported"},
-            self.warnings,
+            runs, self.grid, mask, _gather_inputs(parts), {"trial_model": "imported"}, self.warnings + warnings
         )
 
     def from_glmsingle(self, found: dict[str | None, Path]) -> Patterns | None:

@@ -165,3 +165,20 @@ def test_pybids_can_query_the_derivatives(analysed):
     assert len(layout.get(subject="02", suffix="betaseries", extension=".nii.gz")) == 4
     (found,) = layout.get(subject="03", run=2, model="visual", suffix="metrics", extension=".tsv")
     assert found.get_metadata()["Settings"]["method"] == "ridge"
+
+
+@pytest.mark.usefixtures("no_reports")
+def test_nothing_from_another_analysis_passes_as_current(app, example, tmp_path):
+    two, visual = ("--participant-label", "01", "02"), ("--features", example / "code/features/visual.tsv")
+    app(example, tmp_path, *flags(example, *two, *visual, "--feature-distance", "cosine"))
+    app(example, tmp_path, level="group")
+    assert (
+        "ceiling_lower" in group_table(tmp_path, "desc-standard_rsa.tsv")
+        and len(list(tmp_path.glob("group/*contrast*"))) == 2
+    )
+    app(example, tmp_path, *two, *visual, "--atlas", example / ATLAS, "--noise-model", "ols")
+    printed = app(example, tmp_path, level="group")
+    assert "not compared with visual, as they differ in noise_model" in printed and "no noise ceilings" in printed
+    assert "ceiling_lower" not in group_table(tmp_path, "desc-standard_rsa.tsv") and not list(
+        tmp_path.glob("group/*contrast*")
+    )

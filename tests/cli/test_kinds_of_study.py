@@ -18,7 +18,7 @@ from nipype_rsa.core import glm
 from nipype_rsa.core.folds import PlannedRows
 from nipype_rsa.core.labels import as_labels
 from nipype_rsa.core.searchlight import surface_discs
-from nipype_rsa.core.settings import FoldOptions
+from nipype_rsa.core.settings import FoldOptions, PermutationOptions
 from nipype_rsa.core.time_series import Samples, delayed, plan_films
 from nipype_rsa.io.example import REGIONS, SPACE
 from tests.studies import ATLAS, ONE, SEMANTIC, derived, edit_image, edit_table, flags, scores, sidecar, table, the
@@ -264,7 +264,7 @@ def test_one_film_gets_blocks_with_a_gap_and_holds_its_level(rng):
         as_labels(np.repeat([1, 2], n), 2 * n, ""),
         np.tile(2.0 * np.arange(n), 2),
     )
-    plan = plan_films(film, times, runs, 2.0, None, FoldOptions())
+    plan = plan_films(film, times, runs, np.tile(np.arange(n), 2), 2.0, None, FoldOptions())
     regions, model = nr.Regions.from_labels(np.arange(200) // 10 + 1), nr.FeatureModel.for_study({})
     for seed in range(20):
         starts = np.arange(2.0 * n)
@@ -282,3 +282,40 @@ def test_one_film_gets_blocks_with_a_gap_and_holds_its_level(rng):
     ]
     assert design.n_trials == n and min(np.abs(train[:, None] - test).min() for train, test in splits) == 16
     assert 8 <= n_significant <= 33
+
+
+def test_clips_keep_their_gap_in_every_showing_and_leave_rdms_untested(rng):
+    clips = np.concatenate([rng.permutation(40) for _ in range(2)]).repeat(20)
+    runs, volumes = np.repeat([0, 1], 800), np.tile(np.arange(800), 2)
+    plan = plan_films(
+        as_labels(clips, 1600, ""), 2.0 * (volumes % 20), as_labels(runs, 1600, ""), volumes, 2.0, [0], FoldOptions()
+    )
+    samples = {
+        clip: Samples(2 * np.arange(20.0) - 1, 2 * np.arange(20.0) + 1, 100 * clip + np.arange(20.0)[:, None])
+        for clip in range(40)
+    }
+    design = plan.film_design(samples, "glover", [0])
+    np.testing.assert_allclose(design.features[plan.stimuli.codes, 0], 100 * clips + volumes % 20)
+    for _, train, test in design.folds:
+        trained, tested = ((1000 * runs + volumes)[np.isin(plan.stimuli.codes, rows)] for rows in (train, test))
+        assert np.abs(trained[:, None] - tested).min() == 16
+    options, notes = plan.test_options(PermutationOptions(9))
+    assert "rdm_correlation" not in options.permutation_metrics and "not tested" in notes[0]
+
+
+def test_imported_runs_that_are_empty_or_cover_half_the_brain_are_named(app, study, tmp_path, volume_scores):
+    func = tmp_path / "volume/sub-01/func"
+    edit_image(
+        the(func, "*run-03*betaseries.nii.gz"), lambda betas: np.nan_to_num(betas) * (np.indices(betas.shape)[0] > 5)
+    )
+    edit_table(the(func, "*run-01*trials.tsv"), lambda t: t.assign(trial_type="practice"))
+    printed = app(
+        study, tmp_path / "out", *flags(study, "--estimates-dir", tmp_path / "volume", "--select", "trial_type=picture")
+    )
+    assert "Left out run-01" in printed and "run-03" in printed and "covers only 50%" in printed
+    assert scores(tmp_path / "out")["n_voxels"].tolist() == (volume_scores["n_voxels"] * [0, 1, 0, 1, 0, 1]).tolist()
+    assert [path.name.split("_")[2] for path in sorted(tmp_path.glob("out/*/func/*run-*metrics.tsv"))] == [
+        "run-02",
+        "run-03",
+        "run-04",
+    ]

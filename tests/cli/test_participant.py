@@ -124,13 +124,13 @@ def test_sessions_select_two_columns_and_files_of_each_participant(app, example,
         session = "ses-a" if "run-01" in path.name or "run-02" in path.name else "ses-b"
         (folder := path.parent.parent / session / "func").mkdir(parents=True, exist_ok=True)
         path.rename(folder / path.name.replace("_task", f"_{session}_task"))
-    two_columns = {"kind": "item", "number": lambda t: t.pop("stimulus").str[4:]}
+    two_columns = {"number": lambda t: t["stimulus"].str[4:], "stimulus": "item"}
     late = pd.DataFrame({"onset": [500], "duration": 1, "trial_type": "catch", "stimulus": "item999"})
     for path in study.glob("sub-01/*/func/*events.tsv"):
         edit_table(path, lambda t: pd.concat([t, late]).assign(**two_columns))
     edit_table(shutil.copy(study / SEMANTIC, study / "sub-01_ratings.tsv"), lambda t: t.assign(**two_columns))
     choices = ["--features", f"semantic={study}/sub-{{subject}}_ratings.tsv", "--atlas", study / ATLAS, *ONE]
-    choices += ["--stimulus-column", "kind", "number", "--select", "trial_type!=catch"]
+    choices += ["--stimulus-column", "stimulus", "number", "--select", "trial_type!=catch"]
     app(study, tmp_path / "out", *choices)
     pd.testing.assert_frame_equal(scores(tmp_path / "out"), scores(tmp_path / "plain"), atol=1e-9)
     assert len(list((tmp_path / "out/sub-01/ses-b/func").glob("*_metrics.tsv"))) == 2
@@ -151,7 +151,7 @@ def test_searchlight_maps(app, example, tmp_path):
             for name in ("effect", "z", "p", "pfwe")
         )
         assert (np.isnan(effect) == (labels == 0)).all() and labels.flat[np.nanargmax(z)] in (3, 4)
-        assert np.mean(pfwe[(labels == 3) | (labels == 4)] <= 0.05) > 0.8 and np.nanmin(p[:, :3]) >= 0.05
+        assert np.mean(pfwe[(labels == 3) | (labels == 4)] <= 0.05) > 0.8 and not (p > pfwe).any()
         assert np.nanmin(pfwe[:, :3]) > 0.05
 
 

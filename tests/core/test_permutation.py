@@ -78,6 +78,9 @@ def test_auto_follows_the_design(rng):
     for scheme in ("auto", "circular"):
         with pytest.raises(InputError, match="both trained on and tested"):
             analysis(repeated, scheme)
+    with pytest.raises(InputError, match="repeat across runs"):
+        stimuli = np.append(np.arange(92), np.arange(4))
+        analysis(FeatureDesign(by_order[stimuli], blocks, stimuli, hold_out_stimuli=True))
     assert analysis(repeated, "free").relabelling.scheme == "free"
 
 

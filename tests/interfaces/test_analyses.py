@@ -14,7 +14,7 @@ from nipype_rsa.interfaces import BuildRDM, CompareRDM, FitFeatureRSA, GatherPat
 from nipype_rsa.io import store
 from nipype_rsa.workflows import init_analysis_wf
 from tests.core.slow import simulate
-from tests.studies import table
+from tests.studies import edit_image, table
 
 SHAPE, AFFINE = (4, 3, 3), np.diag([2, 2, 2, 1.0])
 LABELS = np.repeat([3, 0, 17], [15, 6, 15])
@@ -140,6 +140,13 @@ def test_reliability_when_stimuli_repeat(data):
     by_run = centred(x, runs).reshape(4, 12, -1)
     halves = zip(by_run[::2].mean(axis=0), by_run[1::2].mean(axis=0), strict=True)
     assert found["reliability"].item() == pytest.approx(np.mean([np.corrcoef(a, b)[0, 1] for a, b in halves]))
+
+
+def test_voxels_that_a_run_filled_with_zeros_are_dropped(data):
+    for path in files()["patterns"][12:24]:
+        edit_image(path, lambda beta: beta * (np.arange(36) >= 5).reshape(SHAPE).astype(np.float32))
+    found = table(FitFeatureRSA(**files(features="features.tsv", atlas="labels.nii.gz")).run().outputs.scores)
+    assert found["n_dropped_voxels"].tolist() == [5, 0]
 
 
 def test_counts_that_disagree(data):

@@ -138,6 +138,7 @@ def test_a_missing_first_confound_is_filled(run):
         ("confounds.tsv", set_cell(56, "rot_x", "n/a"), {}, "confounds.tsv: column rot_x has no value in row 57"),
         ("confounds.tsv", lambda t: t[:-1], {}, "109 rows, but the run has 110 volumes"),
         ("confounds.tsv", lambda t: t, {"confounds": "csf"}, "confounds.tsv: no column matches the confound 'csf'"),
+        ("confounds.tsv", lambda t: t, {"confounds": "motion_outliers"}, "no column matches"),
         ("confounds.tsv", lambda t: t, {"confounds": "simple"}, "lacks what nilearn's strategy 'simple' needs"),
         ("events.tsv", lambda t: t.assign(onset=t["onset"].astype(float) * 1000), {}, "events.tsv: .* milliseconds"),
         ("events.tsv", lambda t: t.assign(duration=500), {}, "durations may be in milliseconds"),

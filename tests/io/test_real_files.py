@@ -85,7 +85,7 @@ def test_listings_give_the_right_message(runs_of, listing, task, message):
 
 
 def test_filters_apply_to_raw_and_derived_runs(runs_of):
-    runs = runs_of("ds004496", session="coco", run=[2, 10])
+    runs = runs_of("ds004496", session="coco", run=[2, 10], acquisition=None)
     assert [(run.label, run.events.name[-17:]) for run in runs] == [
         ("ses-coco_run-2", "run-02_events.tsv"),
         ("ses-coco_run-10", "run-10_events.tsv"),

@@ -69,6 +69,21 @@ def test_forms_that_are_refused(tmp_path, content, cause):
         features(tmp_path, content)
 
 
+def test_row_numbers_are_never_features_or_ids(tmp_path):
+    shuffled = ",id,size,age\n2,007,1.5,-2\n0,NA,.3,4\n1,café,5,6\n"
+    for columns in ((), ["id"]):
+        np.testing.assert_array_equal(features(tmp_path, shuffled, columns=columns), VALUES)
+    with pytest.raises(InputError, match="either its unnamed first column or image could hold the IDs"):
+        features(tmp_path, ",image,size\n1,3,.5\n2,1,.6\n3,2,.7\n")
+
+
+def test_a_corrected_list_of_ids_is_read_again(tmp_path):
+    np.save(tmp_path / "x.npy", np.eye(2))
+    for ids, expected in (("a\nb", [1, 0]), ("b\na", [0, 1])):
+        (tmp_path / "x_ids.txt").write_text(ids)
+        assert open_stimulus_table(tmp_path / "x.npy").features(["a"]).iloc[0].tolist() == expected
+
+
 def test_named_id_columns_may_be_anywhere(tmp_path):
     content = "size\tID\tage\n1.5\t007\t-2\n.3\tNA\t4\n5\tcafé\t6\n"
     np.testing.assert_array_equal(features(tmp_path, content, columns=["id"]), VALUES)

@@ -288,7 +288,18 @@ class VectorRSA(StandardRSA):
         return self._conditions
 
     def own_settings(self) -> dict[str, Any]:
-        return super().own_settings() | {"exclude_same_block": True}
+        return super().own_settings() | {"exclude_same_block": True, "stimuli_repeat": self._stimuli_repeat}
+
+    def own_warnings(self) -> list[str]:
+        lifted = (
+            "Stimuli repeat, so reliable patterns lift the scores of any model. Compare them with permutations, not "
+            "with 0."
+        )
+        return [lifted] * self._stimuli_repeat
+
+    @property
+    def _stimuli_repeat(self) -> bool:
+        return self.conditions.n_distinct < self.n_trials
 
     def check(self, regions: Regions) -> None:
         if self._keep_trials:
