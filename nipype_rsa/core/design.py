@@ -137,7 +137,7 @@ class FeatureDesign:
                     f"blocked tuning needs at least two training blocks, but fold {fold.name} has {len(blocks)}. "
                     "Give three or more blocks, or use another selector"
                 )
-            for block in blocks:
+            for block in blocks.tolist():
                 inside = codes == block
                 test = fold.train[inside]
                 train = self._apart_from(test, fold.train[~inside])

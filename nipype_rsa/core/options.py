@@ -4,6 +4,7 @@ import math
 import numbers
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields
+from functools import cache
 from typing import Any
 
 from nipype_rsa.core.errors import InputError
@@ -60,6 +61,7 @@ class Options:
             object.__setattr__(self, name, declared.checked(name, getattr(self, name)))
 
     @classmethod
+    @cache
     def options(cls) -> dict[str, Option]:
         """The declaration of each option, by name."""
         return {item.name: item.metadata["option"] for item in fields(cls)}

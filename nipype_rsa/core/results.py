@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from nipype_rsa.core.chunks import TOO_FEW_VOXELS
+from nipype_rsa.core.chunks import MIN_VOXELS, TOO_FEW_VOXELS
 from nipype_rsa.core.errors import AnalysisWarning, count, first_few
 
 if TYPE_CHECKING:
     from nipype_rsa.core.retained import Predictions, RDMVectors
 
 OK = "ok"
+_STATUSES = pd.Series([OK, "no defined score", TOO_FEW_VOXELS]).array
 RESERVED_COLUMNS = {"index", "name", "region", "trial", "condition", "n_voxels", "status", "n_dropped_voxels"}
 
 
@@ -73,7 +74,7 @@ def region_table(
     ids: np.ndarray, sizes: np.ndarray, n_voxels: np.ndarray, columns: dict[str, np.ndarray], failed: np.ndarray
 ) -> pd.DataFrame:
     """The scores table: each region's usable and dropped voxels, its status, and then the columns."""
-    status = np.array([OK, "no defined score", TOO_FEW_VOXELS], dtype=object)[np.where(n_voxels < 3, 2, failed)]
+    status = _STATUSES.take(np.where(n_voxels < MIN_VOXELS, 2, failed))
     table = {"n_voxels": n_voxels, "status": status, **columns, "n_dropped_voxels": sizes - n_voxels}
     return pd.DataFrame(table, index=pd.Index(ids, name="region"), copy=False)
 

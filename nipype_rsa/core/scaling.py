@@ -33,13 +33,13 @@ def standardize(values: np.ndarray, trials: np.ndarray) -> tuple[np.ndarray, Sca
     """Z-score these trials of (n_variables, n_trials) values, and return the scaling that did it."""
     scores, moments = np.empty((len(values), len(trials))), np.empty((3, len(values)))
     _standardize(values, trials.view(np.uint64), 0, scores, moments)
-    return scores, Scaling(*moments)
+    return scores, Scaling(moments[0], moments[1], moments[2])
 
 
 def project(values: np.ndarray, trials: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, Scaling]:
     """The z-scores of these trials times a (len(trials), rank) basis, without holding all the z-scores."""
     projection, moments = _project(values, trials.view(np.uint64), basis)
-    return projection, Scaling(*moments)
+    return projection, Scaling(moments[0], moments[1], moments[2])
 
 
 def varies(values: np.ndarray, trials: np.ndarray) -> np.ndarray:

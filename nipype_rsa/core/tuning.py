@@ -14,14 +14,12 @@ from nipype_rsa.core.training import Sample, Training
 
 def check_tunable(design: FeatureDesign, model: FeatureModel) -> None:
     """Refuse a design whose blocks cannot serve the model's blocked selector."""
-    for split in design.inner_splits:
-        for _, test in split.segments:
-            if model.objective != "mse" and len(test) < 2:
-                block = design.blocks.values[test[0]]
-                raise InputError(
-                    f"the objective {model.objective!r} needs two trials in every block, but block {block} has one. "
-                    "Use the objective 'mse'"
-                )
+    smallest = min((test for split in design.inner_splits for _, test in split.segments), key=len)
+    if model.objective != "mse" and len(smallest) < 2:
+        raise InputError(
+            f"the objective {model.objective!r} needs two trials in every block, but block "
+            f"{design.blocks.values[smallest[0]]} has one. Use the objective 'mse'"
+        )
 
 
 def tune_by_block(estimator: Estimator, sample: Sample, regions: Regions) -> list[np.ndarray]:
@@ -29,13 +27,13 @@ def tune_by_block(estimator: Estimator, sample: Sample, regions: Regions) -> lis
     design, model = sample.features.table.design, estimator.model
     grids = [estimator.candidates(Training(sample, fold.train), regions) for fold in design.folds]
     losses = [Losses(len(regions), grid.shape[-1]) for grid in grids]
-    per_voxel = 1 / regions.sizes[None, :, None]
+    per_voxel, by_errors = 1 / regions.sizes[None, :, None], model.objective == "mse"
     for split in design.inner_splits:
         training = Training(sample, split.train)
         path = estimator.fit(training, regions)
         for fold, test in split.segments:
             candidates = estimator.supported(training, grids[fold])
-            if model.objective == "mse":
+            if by_errors:
                 losses[fold].add(path.squared_errors(test, candidates) * (per_voxel / len(test)))
             else:
                 losses[fold].add(-_pattern_scores(path, test, candidates, model)[None])

@@ -10,10 +10,11 @@ from nipype.interfaces.base import File, traits
 
 from nipype_rsa.core.errors import InputError, blame
 from nipype_rsa.core.labels import Labels, as_labels
+from nipype_rsa.core.rdm.analyses import StandardRSA, VectorRSA
 from nipype_rsa.core.rdm.distances import Distances
 from nipype_rsa.core.rdm.models import aligned_model, model_rdm
 from nipype_rsa.core.rdm.rdms import RDMs, build_rdms, study_distances
-from nipype_rsa.core.rdm.rsa import StandardRSA, VectorRSA, compare_stored
+from nipype_rsa.core.rdm.stored import compare_stored
 from nipype_rsa.core.results import Result
 from nipype_rsa.core.settings import DISTANCES, ComparisonOptions, PermutationOptions, RDMOptions
 from nipype_rsa.interfaces.analysis import AnalysisInputs, AnalysisInterface, AnalysisOutputs, Prepared

@@ -11,8 +11,9 @@ import nibabel as nib
 import numpy as np
 from nibabel.cifti2 import BrainModelAxis, ScalarAxis
 
+from nipype_rsa.core.discs import surface_discs
 from nipype_rsa.core.errors import InputError
-from nipype_rsa.core.searchlight import Neighbourhoods, join_neighbourhoods, surface_discs, volume_spheres
+from nipype_rsa.core.searchlight import Neighbourhoods, join_neighbourhoods, volume_spheres
 from nipype_rsa.io.files import reading
 from nipype_rsa.io.grids import Grid, whole_labels
 from nipype_rsa.io.names import hemispheres

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import numpy as np
+
 from nipype_rsa.core.analysis import Analysis
 from nipype_rsa.core.group import MAX_FLIPS
 from nipype_rsa.core.rdm.distances import Distances
@@ -81,7 +83,7 @@ def of_analysis(analysis: Analysis, regions: Regions, n_trials: int, study: Stud
     working = study.omp_nthreads * analysis.peak_bytes(regions) + shared + tables // n_shares
     memory = working + (null // len(parts) if len(parts) > 1 else joined_null)
     # The best region of an atlas is fitted again for the report.
-    best = analysis.peak_bytes(regions.take(regions.sizes.argmax(keepdims=True))) if regions.order is None else 0
+    best = analysis.peak_bytes(regions.take(np.array([regions.sizes.argmax()]))) if regions.order is None else 0
     joining = best + shared + tables + joined_null + null // len(parts)
     return Size(_KERNELS_GB + memory / _GB, parts if len(parts) > 1 else [], _KERNELS_GB + joining / _GB, trivial=False)
 

@@ -15,9 +15,9 @@ from scipy.spatial.distance import cdist
 
 import nipype_rsa as nr
 from nipype_rsa.core import glm
+from nipype_rsa.core.discs import surface_discs
 from nipype_rsa.core.folds import PlannedRows
 from nipype_rsa.core.labels import as_labels
-from nipype_rsa.core.searchlight import surface_discs
 from nipype_rsa.core.settings import FoldOptions, PermutationOptions
 from nipype_rsa.core.time_series import Samples, delayed, plan_films
 from nipype_rsa.io.example import REGIONS, SPACE

@@ -13,8 +13,8 @@ from scipy.stats import pearsonr, spearmanr
 
 import nipype_rsa as nr
 from nipype_rsa.core.labels import as_labels
+from nipype_rsa.core.rdm.analyses import StandardRSA
 from nipype_rsa.core.rdm.rdms import study_distances
-from nipype_rsa.core.rdm.rsa import StandardRSA
 from nipype_rsa.core.settings import PermutationOptions, RDMOptions
 from tests.core.slow import simulate
 

@@ -20,7 +20,7 @@ _MEMORY = 6
 def solve(operator: np.ndarray, target: np.ndarray, by_gram: bool, penalty: float, alpha: float) -> np.ndarray:
     """(n_features, n_responses) weights; NaN if descent does not converge."""
     weights = np.zeros((len(operator), target.shape[1]))
-    if not _descend(operator, target, by_gram, penalty, alpha, weights, _FINAL_TOLERANCE):
+    if not _minimize(operator, target, by_gram, penalty, alpha, weights, _FINAL_TOLERANCE):
         weights[:] = np.nan
     return weights
 
@@ -46,10 +46,47 @@ def path_errors(
         for j in range(len(weights)):
             for k in range(weights.shape[1]):
                 weights[j, k], previous[j, k] = weights[j, k] + ahead * (weights[j, k] - previous[j, k]), weights[j, k]
-        _descend(operator, target, by_gram, penalty, alpha, weights, _TUNING_TOLERANCE)
+        _minimize(operator, target, by_gram, penalty, alpha, weights, _TUNING_TOLERANCE)
         np.dot(features.T, weights, predicted)
         errors[step] = _squared_distance(predicted.ravel(), observed.ravel())
     return errors
+
+
+@kernel
+def _minimize(
+    operator: np.ndarray,
+    target: np.ndarray,
+    by_gram: bool,
+    penalty: float,
+    alpha: float,
+    weights: np.ndarray,
+    tolerance: float,
+) -> bool:
+    """With many features, descend on those in use, and let in others only when the residual calls for them."""
+    if by_gram:
+        return _descend(operator, target, by_gram, penalty, alpha, weights, tolerance)
+    working, solved = _lengths(weights) > 0, False
+    while True:
+        pulled = _lengths(np.dot(operator, _state(operator, target, weights))) > penalty * alpha
+        if solved and not (pulled & ~working).any():
+            return True
+        working |= pulled
+        own = weights[working]
+        if len(own) and not _descend(operator[working], target, by_gram, penalty, alpha, own, tolerance):
+            return False
+        for place, feature in enumerate(np.flatnonzero(working)):
+            for k in range(own.shape[1]):
+                weights[feature, k] = own[place, k]
+        solved = True
+
+
+@kernel
+def _lengths(rows: np.ndarray) -> np.ndarray:
+    squares = np.zeros(len(rows))
+    for j in range(len(rows)):
+        for k in range(rows.shape[1]):
+            squares[j] += rows[j, k] ** 2
+    return np.sqrt(squares)
 
 
 @kernel
@@ -138,11 +175,8 @@ def _objective(
     for i in range(len(state)):
         for k in range(state.shape[1]):
             total += (-weights[i, k] * (target[i, k] + state[i, k]) if by_gram else state[i, k] ** 2) / 2
-    for j in range(len(weights)):
-        squares = 0.0
-        for k in range(weights.shape[1]):
-            squares += weights[j, k] ** 2
-        total += ridge * squares / 2 + lasso * np.sqrt(squares)
+    for length in _lengths(weights):
+        total += ridge * length**2 / 2 + lasso * length
     return total
 
 
