@@ -65,7 +65,7 @@ def of_rdms(across: Distances | None, run_pairs: int, regions: Regions, n_trials
 def of_analysis(analysis: Analysis, regions: Regions, n_trials: int, study: Study) -> Size:
     """Shares depend on the work and not on the cores, so that a run with other resources finds its cache."""
     cost, n_draws = analysis.cost(regions), analysis.test.n_permutations
-    target = max(_QUEUED_SECONDS if study.queued else _LOCAL_SECONDS, 10 * cost.setup)
+    target = max(_QUEUED_SECONDS if study.queued else _LOCAL_SECONDS, 4 * cost.setup)
     retains = any(analysis.settings().get(name) for name in ("return_predictions", "return_rdm_vectors"))
     n_shares = 1 if retains else min(_n_jobs(cost.observed, target), max(1, len(regions) // 4), _MAX_PARTS)
     per_share = (cost.observed + n_draws * cost.draw) / n_shares
