@@ -23,6 +23,8 @@ _ALIASES = {"return_predictions": ["--save-predictions"], "return_rdm_vectors": 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         """The usage is too long to print above every mistake."""
+        if "--sbatch-args" in message:
+            message += ". Join it to its text with =, as in --sbatch-args='--time=60'"
         self.exit(2, f"{self.prog}: error: {message}\nSee {self.prog} --help.\n")
 
 

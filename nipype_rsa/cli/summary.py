@@ -1,6 +1,7 @@
 """What the command prints: the dry run, the closing table and the failures."""
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -46,7 +47,7 @@ def plan_lines(plan: ParticipantPlan) -> Iterator[str]:
 def participant_lines(output_dir: Path, plans: Sequence[ParticipantPlan]) -> Iterator[str]:
     """For each analysis, a table of one participant's regions, or of each participant's best."""
     best: dict[str, list[dict[str, object]]] = {}
-    notes: dict[str, list[str]] = {}
+    notes: dict[str, list[tuple[str, str]]] = {}
     for plan in plans:
         asked = {(job.metadata["Kind"], job.metadata["Atlas"] or "", job.metadata["Model"] or "") for job in plan.jobs}
         stored = [one for one in collect(output_dir / f"sub-{plan.subject}") if one.key[:2] == (plan.task, plan.space)]
@@ -57,12 +58,14 @@ def participant_lines(output_dir: Path, plans: Sequence[ParticipantPlan]) -> Ite
             for measure in headline_measures(one) if len(plans) > 1 else ():
                 best.setdefault(f"{one.key.title}: {measure}", []).append(_best(one, measure))
         for message in warnings_of(stored):
-            notes.setdefault(message, []).append(f"sub-{plan.subject}")
+            # Notes that differ only in their counts are shown once.
+            notes.setdefault(re.sub(r"\d[\d,]*", "", message), []).append((f"sub-{plan.subject}", message))
     for title, rows in best.items():
         yield f"\n{title}"
         yield from _table_lines(pd.DataFrame(rows), "participant")
     yield from [""] * bool(notes)
-    yield from (f"Note ({first_few(subjects, 3)}): {message}" for message, subjects in list(notes.items())[:12])
+    for (subject, message), *alike in list(notes.values())[:12]:
+        yield f"Note ({subject}{f', and {len(alike)} more like it' * bool(alike)}): {message}"
     yield from [f"... and {count(len(notes) - 12, 'more note')}, in the reports and sidecars"] * (len(notes) > 12)
 
 

@@ -1,5 +1,6 @@
 """Joining the stimuli that were shown to the rows of a table."""
 
+import difflib
 import re
 import unicodedata
 from collections import Counter, defaultdict
@@ -41,7 +42,7 @@ def match_ids(shown: Sequence[str], listed: Sequence[str]) -> np.ndarray:
         else:
             missing.append(name)
     if missing:
-        raise InputError(_missing_message(missing, len(shown), listed))
+        raise InputError(_missing_message(missing, len(shown), listed, set(rows)))
     for row, times in Counter(rows).items():
         if times > 1:
             rivals = first_few(name for name, own in zip(shown, rows, strict=True) if own == row)
@@ -59,14 +60,13 @@ def _same_file(first: str, second: str) -> bool:
     return first.endswith(second) or second.endswith(first)
 
 
-def _missing_message(missing: list[str], n_shown: int, listed: Sequence[str]) -> str:
+def _missing_message(missing: list[str], n_shown: int, listed: Sequence[str], used: set[int]) -> str:
     def loose(name: str) -> str:
         return PurePosixPath(spelling(name)).stem.casefold()
 
-    near = {loose(name): name for name in listed}
-    guess = next(((name, near[loose(name)]) for name in missing if loose(name) in near), None)
-    if guess:
-        hint = f"It has {guess[1]} where the trials have {guess[0]}"
+    near = {loose(name): name for row, name in enumerate(listed) if row not in used}
+    if guesses := difflib.get_close_matches(loose(missing[0]), near, 1, 0.85):
+        hint = f"It has {near[guesses[0]]} where the trials have {missing[0]}"
     else:
         hint = f"Its IDs are {first_few(listed, 3)}. If some events are not stimuli, leave them out with --select"
     return f"it lacks {len(missing):,} of the {n_shown:,} stimuli shown: {first_few(missing)}. {hint}"

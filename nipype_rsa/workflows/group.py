@@ -61,7 +61,11 @@ def init_group_wf(
         by_key[one.key][one.subject] = one
     by_key = {key: members for key, members in by_key.items() if len(members) > 1}
     if not by_key:
-        raise InputError(f"{output_dir}: no analysis has two or more participants; run the participant level first")
+        found = f"only {first_few(sorted({f'sub-{one.subject}' for one in stored}))}" if stored else "none"
+        raise InputError(
+            f"{output_dir}: a group needs one analysis of two or more participants, and it has results of "
+            f"{found}. Run the participant level first"
+        )
     problems = Problems()
     for members in by_key.values():
         with problems.collect():
