@@ -84,7 +84,7 @@ def _write_run(
     )
     motion = (np.cumsum(rng.normal(0, 0.02, (N_VOLUMES, 6)), axis=0) * [1, 1, 1, 0.02, 0.02, 0.02]).round(5)
     confounds = pd.DataFrame(motion, columns=MOTION)
-    confounds["framewise_displacement"] = (confounds.diff().abs() @ [1, 1, 1, 50, 50, 50]).round(4)
+    confounds["framewise_displacement"] = (confounds.diff().abs() @ [1, 1, 1, 50, 50, 50]).round(5)
     confounds["non_steady_state_outlier00"] = np.eye(N_VOLUMES, dtype=int)[0]
     derived = folder / "derivatives/fmriprep" / name
     _write_table(confounds, Path(f"{derived}_desc-confounds_timeseries.tsv"))
