@@ -53,7 +53,7 @@ def by_nilearn(events, confounds, trial_model, noise_model, hrf, first_kept):
         named = trials if trial_model == "lsa" else [trial]
         own.loc[named, "trial_type"] = [f"t{number}" for number in named]
         options = {"slice_time_ref": START / 2, "hrf_model": hrf, "high_pass": 1 / 128, "noise_model": noise_model}
-        model = FirstLevelModel(t_r=2.0, mask_img="mask.nii.gz", reports=False, **options)
+        model = FirstLevelModel(t_r=2.0, mask_img="mask.nii.gz", **options)
         model.fit("bold.nii.gz", own, confounds, sample_masks=[np.arange(first_kept, N_VOLUMES)])
         estimates.append(model.compute_contrast(f"t{trial}", output_type="effect_size").get_fdata().ravel())
     return np.transpose(estimates)
