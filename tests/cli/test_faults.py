@@ -15,6 +15,7 @@ import pytest
 
 from nipype_rsa.cli.main import main
 from nipype_rsa.plugins import resources
+from nipype_rsa.workflows import sizing
 from tests.studies import ONE, contents, flags, nodes_run, table
 
 SLOW = (*ONE, "--n-permutations", "600")
@@ -203,7 +204,7 @@ def test_a_cancelled_job_never_passes_on_an_old_result(app, example, tmp_path, r
     arguments = f"--sbatch-args=--comment={state}" + " --begin=now+600" * (state == "PENDING")
     process = start(example, tmp_path, *SLOW, "--plugin", "SLURM", arguments)
     job, _, n_cpus, memory = wait_for(lambda: [row for row in queue(state) if row[1] == state])[0]
-    assert n_cpus == "1" and 500 < int(memory.removesuffix("M")) < 2000
+    assert n_cpus == "1" and 1 < int(memory.removesuffix("M")) / 1024 / sizing.Size().memory_gb < 1.1
     wait_for(lambda: state == "PENDING" or running(tmp_path, FIT))
     subprocess.run(["scancel", job], check=True)
     assert f"SLURM job {job} ended without a result: CANCELLED" in finish(process, 1)
