@@ -1,5 +1,8 @@
 import os
 import shutil
+import subprocess
+import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +10,20 @@ import pytest
 
 from nipype_rsa.cli.main import main
 from nipype_rsa.io.example import write_example
+from tests.studies import flags
+
+
+def pytest_configure(config):
+    """Compile the default model's kernels once, first.
+
+    Processes that each compile their own may order sums differently, and some tests compare their files byte for byte.
+    """
+    if not hasattr(config, "workerinput"):
+        with tempfile.TemporaryDirectory() as folder:
+            study = write_example(Path(folder, "study"), n_participants=1)
+            choices = flags(study, "--n-permutations", "2", "--plugin", "Linear")
+            command = [sys.executable, "-m", "nipype_rsa", study, f"{folder}/out", "participant", *choices]
+            subprocess.run(command, capture_output=True, check=False)
 
 
 @pytest.fixture
