@@ -106,6 +106,7 @@ def plot_tuning(result: Any) -> Figure:
         counts = (6 * np.log10(folds["lambda"].dropna().clip(lower=1e-12))).round().value_counts()
         axes.bar(counts.index / 6, counts, 0.15, color=MUTED)
     axes.set(xlabel="components" if "ncomp" in folds else "log₁₀ of the penalty", ylabel="folds of all regions")
+    axes.set_xlim(axes.get_xlim()[0] - 0.5, axes.get_xlim()[1] + 0.5)
     axes.yaxis.set_major_locator(MaxNLocator(4, integer=True))
     return figure
 

@@ -31,9 +31,9 @@ def styled(draw: Callable[Arguments, Figure]) -> Callable[Arguments, Figure]:
 
 
 def plain(name: object, most: int = 32) -> str:
-    """A user's name as a short label that is not read as mathematics."""
+    """A user's name as a short label that is not read as mathematics. Atlas names differ at their ends."""
     text = str(name)
-    return (text if len(text) <= most else text[: most - 1] + "…").replace("$", r"\$")
+    return (text if len(text) <= most else f"{text[: most // 2 - 1]}…{text[-(most // 2) :]}").replace("$", r"\$")
 
 
 def words(column: str) -> str:
