@@ -15,10 +15,10 @@ import pandas as pd
 from scipy.signal import lfilter
 
 from nipype_rsa import FeatureModel, InputError, Regions, permutation_test
-from nipype_rsa.core import glm
+from nipype_rsa.core import glm, regressors
 from nipype_rsa.core.folds import PlannedRows, plan_folds
 from nipype_rsa.core.labels import as_labels
-from nipype_rsa.core.model import METRICS
+from nipype_rsa.core.metrics import MAIN_METRICS
 from nipype_rsa.core.settings import FoldOptions, TrialModel
 
 SEED = 2027
@@ -45,8 +45,8 @@ def lss(rng, cluster):
     times, estimates = 2 * np.arange(48.0), []
     for _ in range(N_RUNS):
         onsets = 4 + np.cumsum(rng.uniform(2, 4, PER_RUN))
-        trials = glm.responses(onsets, np.ones(PER_RUN), times, "glover")
-        drifts = np.column_stack(list(glm.drifts(times, 128).values()))
+        trials = regressors.responses(onsets, np.ones(PER_RUN), times, "glover")
+        drifts = np.column_stack(list(regressors.drifts(times, 128).values()))
         series = 1000 + 10 * lfilter([1], [1, -0.4], rng.standard_normal((N_VOXELS, len(times))))
         estimates.append(
             glm.estimate_trials(series, glm.RunDesign(TrialModel(), times >= 0, onsets, trials, drifts, []))
@@ -81,7 +81,7 @@ def count_significant(simulate, cv, scheme, n_data_sets):
         plan = plan_folds(*labels, FoldOptions(cv=cv), seed=0)
         data = PlannedRows(patterns, plan), plan.design(pd.DataFrame(features)), FeatureModel.for_study({}), REGIONS
         try:
-            scores = permutation_test(*data, 39, number, scheme=scheme, metrics=METRICS[:4], progress=False).scores
+            scores = permutation_test(*data, 39, number, scheme=scheme, metrics=MAIN_METRICS, progress=False).scores
         except InputError:
             n_refused += 1
             continue

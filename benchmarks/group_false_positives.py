@@ -16,7 +16,7 @@ from nipype_rsa import FeatureModel, Regions, permutation_test
 from nipype_rsa.core import group
 from nipype_rsa.core.folds import PlannedRows, plan_folds
 from nipype_rsa.core.labels import as_labels
-from nipype_rsa.core.model import METRICS
+from nipype_rsa.core.metrics import MAIN_METRICS, METRICS
 from nipype_rsa.core.settings import FoldOptions
 
 SEED = 2027
@@ -40,7 +40,7 @@ def study(rng, seed, shared, own_order):
         rows = PlannedRows(evoked[order] + rng.standard_normal(evoked.shape), plan)
         model = FeatureModel.for_study({})
         yield permutation_test(
-            rows, plan.design(features), model, REGIONS, 39, seed, metrics=METRICS[:4], progress=False
+            rows, plan.design(features), model, REGIONS, 39, seed, metrics=MAIN_METRICS, progress=False
         )
 
 

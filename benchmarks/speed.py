@@ -24,8 +24,8 @@ from scipy.spatial.distance import squareform
 from threadpoolctl import threadpool_limits
 
 import nipype_rsa as nr
-from nipype_rsa.core import glm
-from nipype_rsa.core.model import METRICS
+from nipype_rsa.core import glm, regressors
+from nipype_rsa.core.metrics import MATCHING_METRICS
 from nipype_rsa.core.settings import TrialModel
 
 MODELS = {
@@ -105,7 +105,7 @@ def compare_fits(work, method, target, patterns, features, runs, regions=None, n
     variants = [partial(job, patterns, features, runs, list(regions.take(sample))) for job in variants]
 
     def difference(ours, theirs):
-        return np.abs(ours[list(METRICS[:3])].to_numpy()[sample] - theirs[:, :3]).max()
+        return np.abs(ours[list(MATCHING_METRICS)].to_numpy()[sample] - theirs[:, :3]).max()
 
     ours = partial(fit, method, patterns, features, runs, regions)
     report(work, method, target, ours, len(regions), peer, variants, n_sample, difference)
@@ -142,8 +142,8 @@ def compare_lss():
     image, mask = (nib.Nifti1Image(v.reshape(50, 50, 20, *v.shape[1:]), np.eye(4)) for v in (series, np.ones(50_000)))
 
     def ours():
-        nuisance = np.column_stack([confounds, *glm.drifts(times, 128).values()])
-        trials = glm.responses(onsets, np.ones(80), times, "glover")
+        nuisance = np.column_stack([confounds, *regressors.drifts(times, 128).values()])
+        trials = regressors.responses(onsets, np.ones(80), times, "glover")
         return glm.estimate_trials(
             series, glm.RunDesign(TrialModel(), np.ones(300, bool), onsets, trials, nuisance, [])
         )

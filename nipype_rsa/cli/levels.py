@@ -9,8 +9,8 @@ from typing import Any
 from nipype_rsa.cli import summary
 from nipype_rsa.cli.parser import build_parser, named_files
 from nipype_rsa.cli.runner import Runner
-from nipype_rsa.core.chunks import blas_threads
 from nipype_rsa.core.errors import InputError
+from nipype_rsa.core.workers import blas_threads
 from nipype_rsa.io.derivatives import check_ours, check_writable
 from nipype_rsa.io.files import read_json
 from nipype_rsa.workflows.group import init_group_wf

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from nipype_rsa._version import __version__
-from nipype_rsa.core.model import FeatureModel
+from nipype_rsa.core.model import BLOCKED_TUNING, STUDY_DEFAULTS, FeatureModel
 from nipype_rsa.core.options import Options
 from nipype_rsa.core.settings import (
     ComparisonOptions,
@@ -108,8 +108,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     _add_options(parser.add_argument_group("Trial estimates"), TrialModel)
     _add_options(parser.add_argument_group("Folds"), FoldOptions)
-    study_defaults = FeatureModel.for_study({}).changed() | {"ncomp_selection": "blocked", "cv_glmnet": True}
-    _add_options(parser.add_argument_group("Feature RSA"), FeatureModel, study_defaults)
+    _add_options(parser.add_argument_group("Feature RSA"), FeatureModel, STUDY_DEFAULTS | BLOCKED_TUNING)
     _add_options(parser.add_argument_group("Permutation tests"), PermutationOptions)
     group = parser.add_argument_group("RDMs and classical RSA")
     _add_options(group, RDMOptions)

@@ -1,16 +1,18 @@
 """What feature, standard and vector RSA share: an observed result, and draws to test it against."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from nipype_rsa.core.chunks import Workers, as_patterns
+from nipype_rsa.core.chunks import as_patterns
 from nipype_rsa.core.inference import empty_null, with_inference
 from nipype_rsa.core.regions import Regions
 from nipype_rsa.core.relabelling import Relabelling
 from nipype_rsa.core.results import Result
 from nipype_rsa.core.settings import PermutationOptions
+from nipype_rsa.core.workers import Workers
 
 
 class Cost(NamedTuple):
@@ -30,7 +32,7 @@ class Analysis(ABC):
 
     n_trials: int
     #: The columns of the scores that are tested, and how. None without permutations.
-    tested: tuple[str, ...]
+    tested: Sequence[str]
     relabelling: Relabelling | None = None
 
     def __init__(self, test: PermutationOptions) -> None:

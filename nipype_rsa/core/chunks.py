@@ -1,23 +1,14 @@
-"""Working through regions a chunk at a time, on threads, in bounded memory."""
+"""Reading the patterns of a few regions at a time, so that memory is bounded."""
 
-import os
-import sys
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
-from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from nipype_rsa.core.errors import InputError
 from nipype_rsa.core.regions import Regions
 from nipype_rsa.core.scaling import varies
-
-Task = TypeVar("Task")
 
 #: With two voxels, every correlation is ±1.
 MIN_VOXELS = 3
@@ -56,8 +47,7 @@ class Chunk:
     #: The usable regions, over the rows of ``values``, and their positions among all regions.
     regions: Regions
     positions: np.ndarray
-    #: The positions and usable sizes of all of the chunk's regions.
-    all_positions: np.ndarray
+    #: The usable size of each region that was asked for.
     n_voxels: np.ndarray
 
     @property
@@ -83,59 +73,4 @@ def load_chunk(patterns: Any, regions: Regions, positions: np.ndarray, must_vary
         regions = regions.only(usable)
     enough = np.flatnonzero(regions.sizes >= MIN_VOXELS)
     fitted = regions if len(enough) == len(regions) else regions.take(enough)
-    return Chunk(values, voxels, fitted, positions[enough], positions, regions.sizes)
-
-
-def available_cpus() -> int:
-    """The cores that this process may run on."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-@dataclass(frozen=True)
-class Workers:
-    """``n_jobs`` cores (-1 for all), whether long work shows a progress bar, and a folder for temporary files."""
-
-    n_jobs: int = 1
-    progress: bool = False
-    scratch: Path | None = None
-
-    def __post_init__(self) -> None:
-        if self.n_jobs == 0 or self.n_jobs < -1:
-            raise InputError(f"n_jobs must be a positive number, or -1 for all cores; got {self.n_jobs}")
-
-    @property
-    def n_cores(self) -> int:
-        return available_cpus() if self.n_jobs == -1 else self.n_jobs
-
-    def run(self, function: Callable[[Task], None], tasks: Sequence[Task], label: str) -> None:
-        """Call a function on each task. Cores that get no task of their own go to BLAS."""
-        n_threads = max(1, min(self.n_cores, len(tasks)))
-        done: Iterator[None] = map(function, tasks) if n_threads == 1 else _on_threads(function, tasks, n_threads)
-        if self.progress and len(tasks) > 1:
-            from tqdm.auto import tqdm
-
-            pause = 0.5 if sys.stderr.isatty() else 5
-            done = tqdm(done, desc=label, total=len(tasks), delay=2, mininterval=pause, leave=False, unit="step")
-        with blas_threads(self.n_cores // n_threads):
-            for _ in done:
-                pass
-
-
-def blas_threads(n_threads: int) -> AbstractContextManager[Any]:
-    """Hold BLAS to this many threads."""
-    return _thread_pools().limit(limits=n_threads, user_api="blas")
-
-
-def _on_threads(function: Callable[[Task], None], tasks: Sequence[Task], n_threads: int) -> Iterator[None]:
-    pool = ThreadPoolExecutor(n_threads)
-    try:
-        yield from pool.map(function, tasks)
-    finally:
-        pool.shutdown(cancel_futures=True)
-
-
-@cache
-def _thread_pools() -> ThreadpoolController:
-    import scipy.linalg  # noqa: F401  (kernels use SciPy's BLAS, which must be loaded to be found)
-
-    return ThreadpoolController()
+    return Chunk(values, voxels, fitted, positions[enough], regions.sizes)

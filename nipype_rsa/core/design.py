@@ -36,6 +36,11 @@ class Schedule(NamedTuple):
     stimuli: np.ndarray
     runs: np.ndarray
 
+    @property
+    def stimuli_span_runs(self) -> bool:
+        """Whether any stimulus was shown in several runs."""
+        return len(set(zip(self.stimuli.tolist(), self.runs.tolist(), strict=True))) > len(np.unique(self.stimuli))
+
 
 class FeatureDesign:
     """The features of each trial, and how trials are held out.

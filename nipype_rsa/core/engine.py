@@ -7,14 +7,14 @@ import numpy as np
 
 from nipype_rsa.core.chunks import Chunk, load_chunk
 from nipype_rsa.core.design import FeatureDesign
-from nipype_rsa.core.estimators import ESTIMATORS
 from nipype_rsa.core.features import MEMO_BYTES, Features, FeatureTable
 from nipype_rsa.core.limits import check_limit
 from nipype_rsa.core.matching import Prediction
-from nipype_rsa.core.metrics import Scorer, n_pairs
 from nipype_rsa.core.model import FeatureModel
+from nipype_rsa.core.pairs import n_pairs
 from nipype_rsa.core.regions import Regions
 from nipype_rsa.core.scaling import Scaling
+from nipype_rsa.core.scoring import Scorer
 from nipype_rsa.core.training import Sample, Training
 from nipype_rsa.core.tuning import check_tunable, tune_by_block
 
@@ -54,7 +54,7 @@ class Engine:
         if model.selector == "blocked":
             check_tunable(design, model)
         self.table = FeatureTable(design, model)
-        self.estimator = ESTIMATORS[model.method](model, self.table)
+        self.estimator = model.estimator(model, self.table)
         self._rank = min(*self.table.values.shape, self.table.max_rank or design.n_trials)
         self._chunk_voxels = max(MIN_CHUNK_VOXELS, CHUNK_VALUES // (design.n_trials + len(design.folds) * self._rank))
 
@@ -112,4 +112,4 @@ class Engine:
         scorer = self.scorer(regions, metrics)
         for fold in folds:
             scorer.add(fold.prediction, fold.observed, fold.scaling)
-        return np.array(list(scorer.scores().values()))
+        return scorer.scores()

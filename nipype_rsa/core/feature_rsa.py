@@ -8,19 +8,21 @@ import numpy as np
 import pandas as pd
 
 from nipype_rsa.core.analysis import FLOPS, Analysis, Cost
-from nipype_rsa.core.chunks import Chunk, Workers
+from nipype_rsa.core.chunks import Chunk
 from nipype_rsa.core.design import FeatureDesign
 from nipype_rsa.core.engine import Engine, FoldOutcome
 from nipype_rsa.core.errors import InputError, count
 from nipype_rsa.core.feature_schemes import check_stimulus_folds, feature_relabelling
 from nipype_rsa.core.features import Features
 from nipype_rsa.core.memo import Memo
-from nipype_rsa.core.model import MATCHING_METRICS, METRICS, FeatureModel
+from nipype_rsa.core.metrics import MATCHING_METRICS, METRICS
+from nipype_rsa.core.model import FeatureModel
 from nipype_rsa.core.regions import Regions
 from nipype_rsa.core.relabelling import Relabelling
 from nipype_rsa.core.results import Result, region_table
 from nipype_rsa.core.retained import Retainer, retained_bytes
 from nipype_rsa.core.settings import PermutationOptions
+from nipype_rsa.core.workers import Workers
 
 # Chunks up to this size stay loaded from one draw to the next.
 _LOADED_BYTES = 2**27
@@ -67,7 +69,7 @@ def permutation_test(
     seed: int = 0,
     *,
     scheme: str = "auto",
-    metrics: Sequence[str] = METRICS,
+    metrics: Sequence[str] = tuple(METRICS),
     n_jobs: int = 1,
     progress: bool = True,
 ) -> Result:
@@ -87,7 +89,7 @@ def permutation_test(
         ``scores`` gains ``p_``, ``z_``, ``pfwe_``, ``pfdr_``, ``null_mean_`` and ``null_sd_`` of each tested metric,
         and ``null`` holds the draws.
     """
-    test = PermutationOptions(n_permutations, scheme, metrics, seed)  # type: ignore[arg-type]
+    test = PermutationOptions(n_permutations, scheme, metrics, seed)
     if not test.n_permutations:
         raise InputError("n_permutations must be at least 1")
     return FeatureRSA(design, model or FeatureModel(), test).run(patterns, regions, Workers(n_jobs, progress)).warned()
@@ -112,7 +114,7 @@ class FeatureRSA(Analysis):
         return self.model.settings() | {"feature_standardize": self.engine.table.standardize}
 
     def own_warnings(self) -> list[str]:
-        messages, folds = list(self.engine.table.warnings), self.design.folds
+        messages, folds = self.engine.table.warnings + self.engine.estimator.warnings, self.design.folds
         if n_single := sum(len(fold.test) < 2 for fold in folds):
             messages.append(
                 f"{n_single:,} of {count(len(folds), 'fold')} test one trial, which has no rival: they add nothing to "
@@ -139,17 +141,14 @@ class FeatureRSA(Analysis):
         return self.engine.peak_bytes(regions) + loaded + retained_bytes(self.design, self.model, regions)
 
     def cost(self, regions: Regions) -> Cost:
-        table, model, n = self.engine.table, self.model, self.n_trials
+        table, n = self.engine.table, self.n_trials
         n_features, n_entries = len(table.values), len(regions.columns)
         rank, n_voxels = min(table.values.shape), min(n_entries, 3 * regions.n_columns)
         setup = table.n_splits * (3e-4 + (4 * n * n_features * rank + 10 * rank**3) / FLOPS)
-        fitting = table.n_splits * n_voxels * (5e-7 + 4 * (rank if table.cells else n) * rank / FLOPS)
-        n_fits = table.n_splits * (n if model.selector == "loo" else 100 if model.cv_glmnet else 1)
-        if model.method in ("pls", "glmnet"):
-            side = min(rank, int(regions.sizes.max()))
-            fitting += n_fits * (2 * n_entries * rank * side + 1000 * len(regions) * side**2) / FLOPS
+        projecting = n_voxels * (5e-7 + 4 * (rank if table.cells else n) * rank / FLOPS)
+        fitting = table.n_splits * (projecting + self.engine.estimator.operations(regions) / FLOPS)
         scoring = self.engine.total_pairs * (2.5e-8 * len(regions) + 12 * n_entries / FLOPS)
-        linear = set(self.tested) <= set(METRICS[:2])
+        linear = all(METRICS[name].needs == "matches" for name in self.tested)
         return Cost(setup, fitting + scoring, setup + fitting + scoring * (0.2 if linear else 1))
 
     def observe(self, patterns: Any, regions: Regions, workers: Workers) -> Result:
@@ -173,7 +172,7 @@ class FeatureRSA(Analysis):
                     if retainer:
                         retainer.keep_fold(chunk, batch, index, fold)
                 by_fold[:, :, batch.positions] = own
-                metrics[:, batch.positions] = list(scorer.scores().values())
+                metrics[:, batch.positions] = scorer.scores()
                 if retainer:
                     retainer.keep_distances(batch, scorer.distances)
 

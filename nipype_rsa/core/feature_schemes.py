@@ -56,7 +56,7 @@ def _why_no_rotation(design: FeatureDesign) -> str | None:
         return "the folds hold out stimuli, not runs"
     if design.tests_trained_stimuli:
         return "some stimuli are both trained on and tested"
-    if (design.runs.codes != design.runs.codes[design.units.first_rows][design.units.codes]).any():
+    if design.schedule.stimuli_span_runs:
         return "some stimuli repeat across runs, and rotating each run would give their trials different features"
     by_run = np.argsort(design.runs.codes, kind="stable")
     for fold in design.folds:

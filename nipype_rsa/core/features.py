@@ -18,7 +18,6 @@ Value = TypeVar("Value")
 
 #: The most that remembered decompositions take, for the observed design and again for the draw in hand.
 MEMO_BYTES = 256 * 2**20
-_FLAT_SPECTRUM = 1.02
 # From this size on, a tall table is worked with through its products with the patterns.
 _COMPACT_VALUES = 2**17
 
@@ -36,8 +35,7 @@ class FeatureTable:
         #: (n_rows, n_features), and its transpose.
         self.by_row = design.features[design.units.first_rows] if by_stimulus else design.features
         self.values = np.array(self.by_row.T, order="C")
-        # PCA needs only its components, unless they turn as single rows are left out.
-        self.max_rank = model.max_comps if model.method == "pca" and model.selector != "loo" else None
+        self.max_rank = model.estimator.max_rank(model)
         splits: list[Fold | InnerSplit] = [*design.folds, *(design.inner_splits if model.selector == "blocked" else [])]
         self.n_splits, n_features = len(splits), len(self.values)
         tall = 3 * n_features < 2 * min(len(split.train) for split in splits)
@@ -48,8 +46,6 @@ class FeatureTable:
         self.bases = Memo(MEMO_BYTES, max_items=self.n_splits)
         self.n_varying = self._check_constants(rows, model)
         self.observed = Features(self, rows)
-        if model.method == "pca" and self.scale:
-            self._check_spectrum(rows)
 
     def standardized(self, train: np.ndarray) -> np.ndarray:
         """The table, standardised on these rows: (n_features, n_rows)."""
@@ -78,14 +74,6 @@ class FeatureTable:
             raise InputError(
                 f"{count(len(columns), 'feature is', 'features are')} constant{where}; the worst is {name} "
                 f"(sd {spread.min():.2g}). Use constant_features='drop', or feature_standardize='center'"
-            )
-
-    def _check_spectrum(self, rows: np.ndarray) -> None:
-        squares = decompose(self.values, rows, scale=True).singular ** 2
-        if len(squares) > 1 and squares[0] <= _FLAT_SPECTRUM * squares[-1]:
-            self.warnings.append(
-                "The z-scored features have a flat spectrum, so their principal components are arbitrary. "
-                "If they are already PCA scores, use feature_standardize='center'."
             )
 
 

@@ -9,16 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from nipype_rsa.core.metrics import direction
+
 #: Draws beyond this many bytes go to a temporary file.
 _IN_MEMORY_BYTES = 2**27
 _BLOCK_VALUES = 2**21
 _ROUNDING = 1e-10
 Enhance = Callable[[np.ndarray], np.ndarray]
-
-
-def direction(column: str) -> int:
-    """1 if higher is better, and -1 if lower is."""
-    return -1 if column == "mse" else 1
 
 
 def empty_null(
@@ -42,7 +39,7 @@ def with_inference(scores: pd.DataFrame, null: dict[str, Any]) -> pd.DataFrame:
     """The scores with ``p_``, ``z_``, ``pfwe_``, ``pfdr_``, ``null_mean_`` and ``null_sd_`` of each tested column."""
     added: dict[str, np.ndarray] = {}
     for column, draws in null.items():
-        summary = summarize(scores[column].to_numpy(), draws, direction(column))
+        summary = summarize(scores[column].to_numpy(), draws, direction(column, scores))
         added |= {f"{name}_{column}": values for name, values in summary.items()}
     return pd.concat([scores, pd.DataFrame(added, index=scores.index)], axis=1)
 

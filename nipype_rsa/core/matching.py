@@ -28,6 +28,10 @@ class Matches(NamedTuple):
     totals: np.ndarray
     n_trials: np.ndarray
 
+    @classmethod
+    def zeros(cls, n_regions: int) -> "Matches":
+        return cls(np.zeros((n_regions, 3)), np.zeros((n_regions, 3)))
+
     def means(self) -> np.ndarray:
         return self.totals / np.where(self.n_trials > 0, self.n_trials, np.nan)
 
@@ -37,7 +41,6 @@ def match(
     observed: np.ndarray,
     scaling: Scaling,
     regions: Regions,
-    *,
     raw: bool,
     ranked: bool,
     distances: np.ndarray | None = None,
@@ -49,7 +52,7 @@ def match(
     ``distances``, (n_regions, 2, n_pairs), receives the predicted and observed correlation distances from
     ``first_pair`` on.
     """
-    matches = Matches(np.zeros((len(regions), 3)), np.zeros((len(regions), 3)))
+    matches = Matches.zeros(len(regions))
     offset = scaling.mean if raw else np.zeros_like(scaling.mean)
     distances = np.empty((0, 2, 0)) if distances is None else distances
     patterns = prediction.values, prediction.rows, observed, regions.columns, scaling.sd, offset

@@ -2,40 +2,36 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from nipype_rsa.core.errors import InputError
+from nipype_rsa.core.estimators import METHODS, estimator_of
 from nipype_rsa.core.options import Options, option
 
-METRICS = (
-    "pattern_correlation",
-    "pattern_discrimination",
-    "pattern_rank_percentile",
-    "rdm_correlation",
-    "voxel_correlation",
-    "mse",
-    "r_squared",
-    "mean_voxelwise_temporal_cor",
-)
-MATCHING_METRICS = METRICS[:3]
-#: What the first four metrics give by chance, under centred scoring.
-CHANCE = dict(zip(METRICS[:4], (0.0, 0.0, 0.5, 0.0), strict=True))
-OBJECTIVES = ("mse", "pattern_discrimination", "pattern_rank_percentile")
+if TYPE_CHECKING:
+    from nipype_rsa.core.estimators._base import Estimator
 
-_COMPONENT_OPTIONS = ("max_comps", "ncomp_selection", "ncomp_objective", "ncomp_one_se", "pve_threshold")
-_METHOD_OPTIONS = {
-    "pls": _COMPONENT_OPTIONS,
-    "pca": _COMPONENT_OPTIONS,
-    "ridge": ("lambdas", "lambda_selection", "lambda_objective", "lambda_one_se"),
-    "glmnet": ("lambdas", "alpha", "cv_glmnet"),
-}
+OBJECTIVES = ("mse", "pattern_discrimination", "pattern_rank_percentile")
+#: Where the workflow's model differs from `FeatureModel()`, and how it is tuned where blocks allow.
+STUDY_DEFAULTS: dict[str, Any] = {"method": "ridge", "constant_features": "drop"}
+BLOCKED_TUNING: dict[str, Any] = {"lambda_selection": "blocked", "ncomp_selection": "blocked", "cv_glmnet": True}
+
+_OF_EVERY_METHOD = (
+    "method",
+    "feature_standardize",
+    "constant_features",
+    "score_on",
+    "return_predictions",
+    "return_rdm_vectors",
+    "max_retained_mb",
+)
 
 
 @dataclass(frozen=True, repr=False)
 class FeatureModel(Options):
     """How features predict patterns, how that is tuned, and how it is scored. Immutable."""
 
-    method: str = option(str, "pls", "The estimator.", choices=tuple(_METHOD_OPTIONS))
+    method: str = option(str, "pls", "The estimator.", choices=METHODS)
     feature_standardize: str | None = option(
         str,
         None,
@@ -94,27 +90,28 @@ class FeatureModel(Options):
     @classmethod
     def for_study(cls, given: dict[str, Any], can_tune_by_block: bool = True) -> "FeatureModel":
         """The workflow's model: ridge that drops constant features and is tuned by block, unless told otherwise."""
-        chosen: dict[str, Any] = {"method": "ridge", "constant_features": "drop"} | given
         declared = cls.options()
-        if unknown := set(chosen) - set(declared):
+        if unknown := set(given) - set(declared):
             raise InputError(f"unknown model options: {', '.join(sorted(unknown))}")
-        n_penalties = len(declared["lambdas"].checked("lambdas", given.get("lambdas")) or ())
-        if chosen["method"] == "glmnet":
-            chosen.setdefault("cv_glmnet", can_tune_by_block and n_penalties != 1)
-        elif chosen["method"] == "ridge" and n_penalties == 1:
-            chosen.setdefault("lambda_selection", "fixed")
-        elif can_tune_by_block:
-            chosen.setdefault("lambda_selection" if chosen["method"] == "ridge" else "ncomp_selection", "blocked")
-        model = cls(**chosen)
+        chosen = STUDY_DEFAULTS | {name: declared[name].checked(name, value) for name, value in given.items()}
+        tuning = BLOCKED_TUNING if can_tune_by_block else {}
+        if len(chosen.get("lambdas") or ()) == 1:
+            tuning = {"lambda_selection": "fixed"}
+        own = estimator_of(chosen["method"]).options
+        model = cls(**({name: value for name, value in tuning.items() if name in own} | chosen))
         model._refuse_foreign(given)
         return model
 
     @property
+    def estimator(self) -> type["Estimator"]:
+        return estimator_of(self.method)
+
+    @property
     def selector(self) -> str:
         """How the penalty or the number of components is chosen."""
-        if self.method == "glmnet":
-            return "blocked" if self.cv_glmnet else "fixed"
-        return getattr(self, f"{self._prefix}_selection")
+        if self._applies(name := f"{self._prefix}_selection"):
+            return getattr(self, name)
+        return "blocked" if self.cv_glmnet else "fixed"
 
     @property
     def objective(self) -> str:
@@ -124,9 +121,10 @@ class FeatureModel(Options):
     @property
     def one_se(self) -> bool:
         """Whether the one-SE rule applies."""
-        asked = getattr(self, f"{self._prefix}_one_se")
-        by_default = self.method != "glmnet" and self.selector in ("loo", "blocked") and self.objective == "mse"
-        return by_default if asked is None else asked
+        name = f"{self._prefix}_one_se"
+        if (asked := getattr(self, name)) is not None:
+            return asked
+        return self._applies(name) and self.selector in ("loo", "blocked") and self.objective == "mse"
 
     def settings(self) -> dict[str, Any]:
         resolved = super().settings() | {f"{self._prefix}_one_se": self.one_se}
@@ -138,25 +136,25 @@ class FeatureModel(Options):
 
     @property
     def _prefix(self) -> str:
-        return "ncomp" if self.method in ("pls", "pca") else "lambda"
+        return self.estimator.parameter
 
     def _applies(self, name: str) -> bool:
-        return name in _METHOD_OPTIONS[self.method] or not any(name in names for names in _METHOD_OPTIONS.values())
+        return name in _OF_EVERY_METHOD or name in self.estimator.options
 
     def _refuse_foreign(self, names: Iterable[str]) -> None:
         for name in names:
             if not self._applies(name):
-                owners = " or ".join(method for method, own in _METHOD_OPTIONS.items() if name in own)
+                owners = " or ".join(method for method in METHODS if name in estimator_of(method).options)
                 raise InputError(
                     f"{name} is an option of {owners}, but the method is {self.method}, "
-                    f"whose options are {', '.join(_METHOD_OPTIONS[self.method])}"
+                    f"whose options are {', '.join(self.estimator.options)}"
                 )
 
     def _check_penalties(self) -> None:
         if self.lambdas == ():
             raise InputError("lambdas is empty; give at least one penalty, or None for the default grid")
         given = len(self.lambdas or ())
-        if self.method == "ridge" and self.selector == "fixed" and given != 1:
+        if self.lambda_selection == "fixed" and given != 1:
             raise InputError(f"lambda_selection='fixed' needs exactly one value in lambdas; got {given}")
-        if self.method == "glmnet" and not self.cv_glmnet and given > 1:
-            raise InputError(f"glmnet takes one value in lambdas, or several with cv_glmnet=True; got {given}")
+        if self.selector == "fixed" and given > 1:
+            raise InputError(f"{self.method} takes one value in lambdas, or several with cv_glmnet=True; got {given}")

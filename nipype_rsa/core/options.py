@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import cache
 from typing import Any
@@ -65,6 +65,11 @@ class Options:
     def options(cls) -> dict[str, Option]:
         """The declaration of each option, by name."""
         return {item.name: item.metadata["option"] for item in fields(cls)}
+
+    @classmethod
+    def among(cls, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of these values that are options of this group, and are set."""
+        return {name: values[name] for name in cls.options() if values.get(name) is not None}
 
     def settings(self) -> dict[str, Any]:
         """The options that are in effect, by name."""

@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from nipype_rsa.core.chunks import Workers, load_chunk
+from nipype_rsa.core.chunks import load_chunk
 from nipype_rsa.core.folds import FoldPlan
 from nipype_rsa.core.labels import as_labels, group_means
 from nipype_rsa.core.matching import Prediction, match
 from nipype_rsa.core.regions import Regions
 from nipype_rsa.core.scaling import Scaling
+from nipype_rsa.core.workers import Workers
 
 _MIN_REPEATED = 4
 

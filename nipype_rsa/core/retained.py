@@ -9,8 +9,8 @@ from nipype_rsa.core.chunks import Chunk
 from nipype_rsa.core.design import FeatureDesign
 from nipype_rsa.core.engine import Batch, FoldOutcome
 from nipype_rsa.core.errors import first_few
-from nipype_rsa.core.metrics import n_pairs, pair_position
 from nipype_rsa.core.model import FeatureModel
+from nipype_rsa.core.pairs import all_pairs, n_pairs, pair_position
 from nipype_rsa.core.regions import Regions
 
 
@@ -92,7 +92,7 @@ class Retainer:
             self.predictions = Predictions(*shared, regions.starts, np.full(n_entries, -1), *empty)
         if model.return_rdm_vectors:
             self.rdm_vectors = RDMVectors(*shared, *np.full((2, len(regions), n_pairs(n)), np.nan))
-            i, j = np.concatenate([rows[np.array(np.triu_indices(len(rows), 1))] for rows in self._fold_rows], axis=1)
+            i, j = np.concatenate([rows[all_pairs(len(rows))] for rows in self._fold_rows], axis=1)
             self._pairs = pair_position(i, j, n)
 
     def keep_fold(self, chunk: Chunk, batch: Batch, index: int, fold: FoldOutcome) -> None:
@@ -106,7 +106,7 @@ class Retainer:
         kept.predicted[cells] = fold.prediction.values[fold.prediction.rows].T * sd + mean
         kept.observed[cells] = chunk.values[np.ix_(voxels, kept.trials[self._fold_rows[index]])].T
 
-    def keep_distances(self, batch: Batch, distances: np.ndarray | None) -> None:
-        if self.rdm_vectors is not None and distances is not None:
+    def keep_distances(self, batch: Batch, distances: np.ndarray) -> None:
+        if self.rdm_vectors is not None:
             cells = np.ix_(batch.positions, self._pairs)
             self.rdm_vectors.predicted[cells], self.rdm_vectors.observed[cells] = distances[:, 0], distances[:, 1]

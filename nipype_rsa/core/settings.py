@@ -1,17 +1,20 @@
 """Options of the steps around the model: trial estimates, folds, permutation tests and RDMs."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from nipype_rsa.core.errors import InputError
 from nipype_rsa.core.limits import LIMITS
-from nipype_rsa.core.model import METRICS
+from nipype_rsa.core.metrics import MAIN_METRICS, METRICS
 from nipype_rsa.core.options import Options, option
 
 MOTION = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")
 SCHEMES = ("auto", "free", "within", "circular", "predictions")
-DISTANCES = ("correlation", "cosine", "euclidean", "mahalanobis", "crossnobis")
-COMPARISONS = ("spearman", "pearson", "tau-a", "cosine", "whitened-cosine", "whitened-pearson", "regression")
-VECTOR_COMPARISONS = COMPARISONS[:4]
+#: These need neither repeats nor runs.
+PLAIN_DISTANCES = ("correlation", "cosine", "euclidean")
+DISTANCES = (*PLAIN_DISTANCES, "mahalanobis", "crossnobis")
+VECTOR_COMPARISONS = ("spearman", "pearson", "tau-a", "cosine")
+COMPARISONS = (*VECTOR_COMPARISONS, "whitened-cosine", "whitened-pearson", "regression")
 
 
 @dataclass(frozen=True)
@@ -71,8 +74,8 @@ class PermutationOptions(Options):
     permutation_scheme: str = option(
         str, "auto", "Which stimuli may be exchanged. auto chooses from the features and trial order.", choices=SCHEMES
     )
-    permutation_metrics: tuple[str, ...] = option(
-        str, METRICS[:4], "The feature-RSA metrics to test. Fewer are faster.", choices=METRICS, many=True
+    permutation_metrics: Sequence[str] = option(
+        str, MAIN_METRICS, "The feature-RSA metrics to test. Fewer are faster.", choices=tuple(METRICS), many=True
     )
     random_seed: int = option(int, 0, "The seed of the draws and of stimulus folds.", low=0)
 
@@ -108,7 +111,7 @@ class ComparisonOptions(Options):
 
     rsa_method: str = option(str, "spearman", "How RDMs are compared.", choices=COMPARISONS)
     feature_distance: str | None = option(
-        str, None, "Make a model RDM from each feature set, with this distance.", choices=DISTANCES[:3]
+        str, None, "Make a model RDM from each feature set, with this distance.", choices=PLAIN_DISTANCES
     )
 
 

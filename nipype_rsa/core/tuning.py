@@ -4,9 +4,10 @@ import numpy as np
 
 from nipype_rsa.core.design import FeatureDesign
 from nipype_rsa.core.errors import InputError
-from nipype_rsa.core.estimators.base import Estimator, Path
+from nipype_rsa.core.estimators._base import Estimator, Path
 from nipype_rsa.core.matching import match
-from nipype_rsa.core.model import MATCHING_METRICS, FeatureModel
+from nipype_rsa.core.metrics import MATCHING_METRICS
+from nipype_rsa.core.model import FeatureModel
 from nipype_rsa.core.regions import Regions
 from nipype_rsa.core.selection import Losses
 from nipype_rsa.core.training import Sample, Training
@@ -46,10 +47,10 @@ def tune_by_block(estimator: Estimator, sample: Sample, regions: Regions) -> lis
 def _pattern_scores(path: Path, test: np.ndarray, candidates: np.ndarray, model: FeatureModel) -> np.ndarray:
     training, regions = path.training, path.regions
     observed, metric = training.held_out(test), MATCHING_METRICS.index(model.objective)
-    options = {"raw": model.score_on == "raw", "ranked": model.objective == "pattern_rank_percentile"}
+    raw, ranked = model.score_on == "raw", model.objective == "pattern_rank_percentile"
     scores = np.empty((len(regions), len(candidates)))
     # The most complex first, as its components serve all the others.
     for place in reversed(range(len(candidates))):
         prediction = path.predict(test, np.full(len(regions), candidates[place]))
-        scores[:, place] = match(prediction, observed, training.scaling, regions, **options).means()[:, metric]  # type: ignore[arg-type]
+        scores[:, place] = match(prediction, observed, training.scaling, regions, raw, ranked).means()[:, metric]
     return scores

@@ -17,8 +17,8 @@ from nipype.interfaces.base import (
 )
 
 from nipype_rsa._version import __version__
-from nipype_rsa.core.chunks import Workers, blas_threads
 from nipype_rsa.core.options import Options
+from nipype_rsa.core.workers import Workers, blas_threads
 from nipype_rsa.io.atlases import lookup_files
 from nipype_rsa.io.features import ids_file
 from nipype_rsa.io.files import checksum, state

@@ -10,14 +10,15 @@ from nipype.interfaces.base import File, InputMultiObject, traits
 from nipype_rsa.core.design import FeatureDesign
 from nipype_rsa.core.errors import blame
 from nipype_rsa.core.feature_rsa import FeatureRSA
+from nipype_rsa.core.films import FilmPlan, plan_films
 from nipype_rsa.core.folds import FoldPlan, plan_folds
-from nipype_rsa.core.model import METRICS, FeatureModel
+from nipype_rsa.core.metrics import MEASURES
+from nipype_rsa.core.model import FeatureModel
 from nipype_rsa.core.rdm.evidence import predicted_and_observed
 from nipype_rsa.core.regions import Regions
 from nipype_rsa.core.reliability import split_half_reliability
 from nipype_rsa.core.results import Result
 from nipype_rsa.core.settings import FoldOptions, PermutationOptions, TrialModel
-from nipype_rsa.core.time_series import FilmPlan, plan_films
 from nipype_rsa.interfaces.analysis import AnalysisInputs, AnalysisInterface, AnalysisOutputs, Prepared
 from nipype_rsa.interfaces.base import option_inputs
 from nipype_rsa.io.atlases import NamedRegions
@@ -95,7 +96,7 @@ class FitFeatureRSA(AnalysisInterface):
         if result.null:
             written["null"] = outputs.null("desc-null_metrics.h5", result, prepared.stimuli)
         if named.names is None:
-            names = {metric: f"meas-{as_label(metric)}" for metric in (*METRICS, "reliability")}
+            names = {metric: f"meas-{as_label(metric)}" for metric in MEASURES}
             return written | {"maps": outputs.maps(names, store.grid, result.scores)}
         assert result.folds is not None and prepared.plan and isinstance(prepared.analysis, FeatureRSA)
         written["scores"] = outputs.table("metrics.tsv", with_names(result.scores, named.names))

@@ -9,8 +9,8 @@ from nipype.interfaces.base import File, traits
 
 from nipype_rsa.core import group
 from nipype_rsa.core.errors import InputError
-from nipype_rsa.core.inference import Enhance, direction
-from nipype_rsa.core.model import CHANCE, METRICS
+from nipype_rsa.core.inference import Enhance
+from nipype_rsa.core.metrics import MAIN_METRICS, METRICS, chance, direction
 from nipype_rsa.core.rdm.ceiling import noise_ceiling, on_common_conditions
 from nipype_rsa.core.settings import GroupOptions
 from nipype_rsa.core.tfce import TFCE
@@ -100,20 +100,22 @@ class GroupTest(Interface):
         tested = cohort.tested(files, name) if files and all(name in file["draws"] for file in files) else None
         if self._test == "both":
             return (
-                group.p_over_both(*tested, direction(name), self._seed, self._enhance, self.workers.scratch)
+                group.p_over_both(
+                    *tested, direction(name, cohort.members[0].scores), self._seed, self._enhance, self.workers.scratch
+                )
                 if tested
                 else {}
             )
-        chance = CHANCE.get(name) if "models" not in settings else None if name.startswith("beta_") else 0.0
+        level = None if name.startswith("beta_") or name == "reliability" else chance(name, cohort.members[0].scores)
         # A mean pattern, a mean distance or a repeated stimulus lifts these whatever the model is.
-        lifted = (name == METRICS[0] and settings.get("score_on") == "raw") or (
+        lifted = (name == "pattern_correlation" and settings.get("score_on") == "raw") or (
             "cosine" in settings.get("rsa_method", "") and settings["rdm_metric"] != "crossnobis"
         )
         lifted |= any(member.settings.get("stimuli_repeat") for member in cohort.members)
-        if chance is None or (lifted and not tested):
+        if level is None or (lifted and not tested):
             return {}
         effects = (
-            tested[0] - group.pool_draws(tested[1], self.workers.scratch)[1] if tested else cohort.scores(name) - chance
+            tested[0] - group.pool_draws(tested[1], self.workers.scratch)[1] if tested else cohort.scores(name) - level
         )
         return group.p_over_participants(effects, self._seed, self._enhance)
 
@@ -124,12 +126,12 @@ class GroupTest(Interface):
             name: group.describe(values)
             | (
                 group.p_over_participants(values, self._seed, self._enhance, two_sided=True)
-                if tested and name in CHANCE
+                if tested and name in MAIN_METRICS
                 else {}
             )
             for name, values in differences.items()
         }
-        return _columns(differences[METRICS[0]], statistics), THESE_STIMULI if tested else None
+        return _columns(differences["pattern_correlation"], statistics), THESE_STIMULI if tested else None
 
     def _tfce(self, cohort: Cohort) -> Enhance | None:
         if cohort.members[0].key.atlas:

@@ -8,15 +8,17 @@ import numpy as np
 import pandas as pd
 from nipype.interfaces.base import File, traits
 
+from nipype_rsa.core.analysis import Analysis
 from nipype_rsa.core.errors import InputError, blame
 from nipype_rsa.core.labels import Labels, as_labels
-from nipype_rsa.core.rdm.analyses import StandardRSA, VectorRSA
 from nipype_rsa.core.rdm.distances import Distances
 from nipype_rsa.core.rdm.models import aligned_model, model_rdm
 from nipype_rsa.core.rdm.rdms import RDMs, build_rdms, study_distances
+from nipype_rsa.core.rdm.standard import StandardRSA
 from nipype_rsa.core.rdm.stored import compare_stored
+from nipype_rsa.core.rdm.vector import VectorRSA
 from nipype_rsa.core.results import Result
-from nipype_rsa.core.settings import DISTANCES, ComparisonOptions, PermutationOptions, RDMOptions
+from nipype_rsa.core.settings import PLAIN_DISTANCES, ComparisonOptions, PermutationOptions, RDMOptions
 from nipype_rsa.interfaces.analysis import AnalysisInputs, AnalysisInterface, AnalysisOutputs, Prepared
 from nipype_rsa.interfaces.base import Files, option_inputs
 from nipype_rsa.interfaces.patterns import RegionInputs, RegionInterface
@@ -96,7 +98,7 @@ class CompareRDM(AnalysisInterface):
         models, test = self._models(conditions, trials), PermutationOptions(**self.given(PermutationOptions))
         if self.inputs.vector:
             metric, keep_trials = _single_trial_metric(self.get("rdm_metric")), not self.get("searchlight_radius")
-            analysis: StandardRSA = VectorRSA(conditions, runs, models, metric, self._method, test, keep_trials)
+            analysis: Analysis = VectorRSA(conditions, runs, models, metric, self._method, test, keep_trials)
         else:
             distances = study_distances(conditions, runs, RDMOptions(**self.given(RDMOptions)))
             analysis = StandardRSA(distances, models, self._method, test)
@@ -151,7 +153,7 @@ class CompareRDM(AnalysisInterface):
                 raise InputError(f"{path}: it is labelled by {columns[0]}, which varies within a stimulus")
             source, shown = open_stimulus_table(path, columns or self.get("stimulus_column", ())), own.names.tolist()
             with blame(path):
-                distance = self.get("feature_distance", DISTANCES[0])
+                distance = self.get("feature_distance", "correlation")
                 table = source.square(shown) if name in files else model_rdm(source.features(shown), distance)
                 rows = own.codes[conditions.first_rows]
                 matrix = aligned_model(name, table, own.names)[np.ix_(rows, rows)]
@@ -169,4 +171,4 @@ class CompareRDM(AnalysisInterface):
 
 def _single_trial_metric(metric: str | None) -> str:
     """The asked distance, if it needs neither repeats nor runs."""
-    return metric if metric in DISTANCES[:3] else DISTANCES[0]
+    return metric if metric in PLAIN_DISTANCES else "correlation"

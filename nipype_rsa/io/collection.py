@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from nipype_rsa.core.errors import InputError
-from nipype_rsa.core.model import METRICS
+from nipype_rsa.core.metrics import MEASURES
+from nipype_rsa.core.rdm.comparison import score_columns
 from nipype_rsa.io.files import read_json
 from nipype_rsa.io.grids import Grid, open_grid
 from nipype_rsa.io.hdf5 import FORMAT_VERSION
@@ -78,9 +79,8 @@ class Stored:
     def measures(self) -> list[str]:
         """The columns that are scores."""
         if "models" not in self.settings:
-            return [name for name in (*METRICS, "reliability") if name in self.scores]
-        prefixes = ("semipartial_", "beta_") if self.settings["rsa_method"] == "regression" else ("",)
-        return [prefix + model for prefix in prefixes for model in self.settings["models"]]
+            return [name for name in MEASURES if name in self.scores]
+        return score_columns(self.settings["models"], self.settings["rsa_method"])
 
     @cached_property
     def grid(self) -> Grid:

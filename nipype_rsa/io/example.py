@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
-from nipype_rsa.core import glm
+from nipype_rsa.core import regressors
 from nipype_rsa.core.settings import MOTION
 from nipype_rsa.io.files import json_text, write_text
 from nipype_rsa.io.tables import write_table
@@ -88,7 +88,10 @@ def _write_run(
     confounds["non_steady_state_outlier00"] = np.eye(N_VOLUMES, dtype=int)[0]
     derived = folder / "derivatives/fmriprep" / name
     _write_table(confounds, Path(f"{derived}_desc-confounds_timeseries.tsv"))
-    percent = glm.responses(onsets, np.full(PER_RUN, 2.0), START_TIME + T_R * np.arange(N_VOLUMES), "glover") @ patterns
+    percent = (
+        regressors.responses(onsets, np.full(PER_RUN, 2.0), START_TIME + T_R * np.arange(N_VOLUMES), "glover")
+        @ patterns
+    )
     percent += 0.35 * lfilter([1], [1, -0.3], rng.standard_normal(percent.shape), axis=0)
     percent += motion[:, :3] @ rng.normal(0, 2, (3, percent.shape[1]))
     percent[0] += 15

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nipype_rsa.core import glm
+from nipype_rsa.core import glm, regressors
 from nipype_rsa.core.errors import InputError, blame, count, first_few
 from nipype_rsa.core.settings import TrialModel
 from nipype_rsa.io.confounds import Confounds
@@ -50,7 +50,7 @@ class Run:
     def nuisance(self) -> dict[str, np.ndarray]:
         """The confounds and the drift at every volume. fMRIPrep's cosines, if chosen, take the place of ours."""
         high_pass = 0 if self.confounds.has_drift else self.model.high_pass
-        return self.confounds.regressors | glm.drifts(self.frame_times, high_pass)
+        return self.confounds.regressors | regressors.drifts(self.frame_times, high_pass)
 
     def describe(self) -> dict[str, Any]:
         """For the sidecar."""
@@ -71,19 +71,19 @@ def design_trials(run: Run, events: Events, default_duration: float) -> tuple[gl
     """The regressors and the table of the trials that can be estimated. The others go into the run's warnings."""
     times, kept, onsets = run.frame_times, run.confounds.kept, events.onsets
     durations = np.where(events.durations > 0, events.durations, default_duration)
-    usable = events.is_trial & glm.responds(onsets, durations, times[kept], run.t_r)
+    usable = events.is_trial & regressors.responds(onsets, durations, times[kept], run.t_r)
     lost = events.is_trial & ~usable
     with blame(events.path):
         _check_trials(events, usable, times)
         kinds = np.where(lost, "trials left out", events.kinds())
         in_scan = ~usable & (onsets + durations > times[0] - 24) & (onsets < times[-1])
         others = {
-            f"events: {kind}": glm.summed_response(onsets[rows], durations[rows], times, run.model.hrf)
+            f"events: {kind}": regressors.summed_response(onsets[rows], durations[rows], times, run.model.hrf)
             for kind in np.unique(kinds[in_scan])
             for rows in [in_scan & (kinds == kind)]
         }
         nuisance = others | run.nuisance()
-        trials = glm.responses(onsets[usable], durations[usable], times, run.model.hrf)
+        trials = regressors.responses(onsets[usable], durations[usable], times, run.model.hrf)
         matrix = np.column_stack(list(nuisance.values()))
         design = glm.RunDesign(run.model, kept, onsets[usable], trials[kept], matrix[kept], list(nuisance))
         run.warnings += design.check()

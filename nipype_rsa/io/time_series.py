@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from nipype_rsa.core.delays import Samples
 from nipype_rsa.core.errors import InputError, first_few
-from nipype_rsa.core.time_series import Samples
 from nipype_rsa.io.events import Events
 from nipype_rsa.io.files import reading
 from nipype_rsa.io.identifiers import match_ids

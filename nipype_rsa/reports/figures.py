@@ -8,8 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from nipype_rsa.core.errors import InputError, first_few
-from nipype_rsa.core.inference import direction
-from nipype_rsa.core.model import CHANCE
+from nipype_rsa.core.metrics import chance, direction
 from nipype_rsa.core.rdm.rdms import RDMs
 from nipype_rsa.core.results import RESERVED_COLUMNS
 from nipype_rsa.reports.style import ACCENT, INK, MUTED, plain, styled, words
@@ -26,12 +25,12 @@ def plot_scores(result: Any, metric: str | None = None, most: int = 20, points: 
     scores = getattr(result, "scores", result)
     metric = _metric(scores, metric)
     is_difference = scores.attrs.get("difference", False)
-    rows = _best_rows(scores[metric].abs() if is_difference else direction(metric) * scores[metric], most)
+    rows = _best_rows(scores[metric].abs() if is_difference else direction(metric, scores) * scores[metric], most)
     table, y = scores.iloc[rows], np.arange(len(rows))
     figure = Figure(figsize=(5.6, 1.3 + 0.27 * len(rows)))
     axes = figure.subplots()
-    if (chance := 0.0 if is_difference else CHANCE.get(metric, None if metric == "mse" else 0.0)) is not None:
-        axes.axvline(chance, color=MUTED, linestyle=":", linewidth=1)
+    if (level := 0.0 if is_difference else chance(metric, scores)) is not None:
+        axes.axvline(level, color=MUTED, linestyle=":", linewidth=1)
     if f"null_mean_{metric}" in table:
         spread = 2 * table[f"null_sd_{metric}"]
         axes.barh(y, 2 * spread, 0.55, table[f"null_mean_{metric}"] - spread, color="#e2e8f0", label="null ± 2 sd")
@@ -80,7 +79,7 @@ def plot_null(result: Any, metric: str | None = None, most: int = 3) -> Figure:
     if not result.null:
         raise InputError("the result has no draws; run a permutation test")
     metric = metric or (_MAIN_METRIC if _MAIN_METRIC in result.null else next(iter(result.null)))
-    rows = _best_rows(direction(metric) * result.scores[metric], most)
+    rows = _best_rows(direction(metric, result.scores) * result.scores[metric], most)
     figure = Figure(figsize=(5.6, 2))
     for row, axes in zip(rows, figure.subplots(1, len(rows), squeeze=False)[0], strict=True):
         draws, own = np.asarray(result.null[metric][row]), result.scores.iloc[[row]]

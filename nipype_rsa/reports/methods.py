@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from nipype_rsa._version import __version__
+from nipype_rsa.core.model import FeatureModel
 from nipype_rsa.io.collection import Stored
 
 REFERENCES = {
@@ -28,12 +29,6 @@ REFERENCES = {
         "15:1–25."
     ),
     "Smith and Nichols, 2009": "Threshold-free cluster enhancement. NeuroImage 44:83–98.",
-}
-_ESTIMATORS = {
-    "ridge": "ridge regression",
-    "pls": "partial least squares",
-    "pca": "principal component regression",
-    "glmnet": "a multi-response elastic net",
 }
 _SELECTORS = {
     "blocked": "tuned by leaving out one training block at a time",
@@ -104,7 +99,7 @@ def _analysis(one: Stored) -> Iterator[str]:
     yield f"In {where}, held-out patterns were predicted from the {key.model} features."
     normalised = {"center": "centred within runs", "zscore": "z-scored within runs", "none": "not normalised by run"}
     yield (
-        f"Feature RSA (Buchsbaum, rMVPA) used {_ESTIMATORS[settings['method']]}, {_tuning(settings)}. Patterns were "
+        f"Feature RSA (Buchsbaum, rMVPA) used {_estimator(settings)}. Patterns were "
         f"{normalised[settings['run_normalization']]}, and scored "
         f"{'about the training mean' if settings['score_on'] == 'centered' else 'as they were'}."
     )
@@ -115,12 +110,12 @@ def _analysis(one: Stored) -> Iterator[str]:
         )
 
 
-def _tuning(settings: dict[str, Any]) -> str:
-    prefix = "ncomp" if "ncomp_selection" in settings else "lambda"
-    selector = settings.get(f"{prefix}_selection") or ("blocked" if settings["cv_glmnet"] else "fixed")
-    objective = settings.get(f"{prefix}_objective", "mse")
-    rule = ", with the one-standard-error rule" * bool(settings.get(f"{prefix}_one_se"))
-    return _SELECTORS[selector] + f" to maximise {objective.replace('_', ' ')}" * (objective != "mse") + rule
+def _estimator(settings: dict[str, Any]) -> str:
+    model = FeatureModel(**FeatureModel.among(settings))
+    text = f"{model.estimator.title}, {_SELECTORS[model.selector]}"
+    if model.objective != "mse":
+        text += f" to maximise {model.objective.replace('_', ' ')}"
+    return f"{text}, with the one-standard-error rule" if model.one_se else text
 
 
 def _permutations(one: Stored) -> Iterator[str]:

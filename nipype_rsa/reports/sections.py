@@ -12,7 +12,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from nipype_rsa.core.errors import count
-from nipype_rsa.core.model import CHANCE
+from nipype_rsa.core.metrics import chance
 from nipype_rsa.core.results import Result
 from nipype_rsa.io import hdf5
 from nipype_rsa.io.cohort import NATIVE_SPACES, Cohort
@@ -148,7 +148,7 @@ def _draw_brain(card: Card, one: Stored, measure: str, atlas: Stored | None, mes
     centre, label = (
         (0.0, f"difference in {words(measure)}")
         if one.key.kind == "comparison"
-        else (CHANCE.get(measure, 0.0), words(measure))
+        else (chance(measure, scores) or 0.0, words(measure))
     )
     caption = "White is chance." + " Outlines mark family-wise p ≤ 0.05." * bool(significant.any())
     if atlas and atlas.subject != one.subject and one.key.space in NATIVE_SPACES:

@@ -9,8 +9,9 @@ from typing import Any
 import pandas as pd
 
 from nipype_rsa.core.errors import InputError
-from nipype_rsa.core.metrics import n_pairs
-from nipype_rsa.core.model import METRICS, FeatureModel
+from nipype_rsa.core.metrics import MEASURES
+from nipype_rsa.core.model import FeatureModel
+from nipype_rsa.core.pairs import n_pairs
 from nipype_rsa.core.rdm.rdms import check_rdm_size
 from nipype_rsa.core.regions import Regions
 from nipype_rsa.core.settings import ComparisonOptions, FoldOptions, PermutationOptions, RDMOptions
@@ -188,7 +189,7 @@ class JobPlanner:
 def file_family(kind: str, atlas: str | None) -> list[str]:
     """Patterns for the ends of all the names that an analysis may write, after its atlas and model."""
     if kind == "feature":
-        return ["*"] if atlas else ["desc-null_*", *(f"meas-{as_label(name)}_*" for name in (*METRICS, "reliability"))]
+        return ["*"] if atlas else ["desc-null_*", *(f"meas-{as_label(name)}_*" for name in MEASURES)]
     return (
         [f"desc-{kind}*_rsa.*"] + [f"model-*_meas-{kind}rsa*"] * (not atlas) if kind in ("standard", "vector") else []
     )

@@ -14,12 +14,13 @@ from scipy.signal import lfilter
 from scipy.spatial.distance import cdist
 
 import nipype_rsa as nr
-from nipype_rsa.core import glm
+from nipype_rsa.core import regressors
+from nipype_rsa.core.delays import Samples, delayed
 from nipype_rsa.core.discs import surface_discs
+from nipype_rsa.core.films import plan_films
 from nipype_rsa.core.folds import PlannedRows
 from nipype_rsa.core.labels import as_labels
 from nipype_rsa.core.settings import FoldOptions, PermutationOptions
-from nipype_rsa.core.time_series import Samples, delayed, plan_films
 from nipype_rsa.io.example import REGIONS, SPACE
 from tests.studies import ATLAS, ONE, SEMANTIC, derived, edit_image, edit_table, flags, scores, sidecar, table, the
 
@@ -214,7 +215,7 @@ def smooth_features(rng, n_samples, n_features=4):
 def test_delays_equal_nilearn_and_plain_shifts(rng):
     starts, times = np.arange(0, 100, 0.5), np.arange(0, 100, 2.0)
     samples = Samples(starts, starts + 0.5, smooth_features(rng, 200))
-    expected = glm.responses(starts, np.full(200, 0.5), times, "glover") @ samples.values
+    expected = regressors.responses(starts, np.full(200, 0.5), times, "glover") @ samples.values
     assert np.corrcoef(delayed(samples, times, 2, "glover", None).ravel(), expected.ravel())[0, 1] > 0.999
     by_volume = samples.values.reshape(50, 4, -1).mean(axis=1)
     np.testing.assert_allclose(
@@ -240,7 +241,9 @@ def test_a_film_study_finds_its_regions(app, study, tmp_path, rng, films, folds,
     ):
         events.write_text(f"onset\tduration\tclip\n4\t120\t{film}\n")
         evoked = (
-            glm.responses(4 + starts, np.full(240, 0.5), 0.96 + 2 * np.arange(64), "glover") @ features[film] @ weights
+            regressors.responses(4 + starts, np.full(240, 0.5), 0.96 + 2 * np.arange(64), "glover")
+            @ features[film]
+            @ weights
         )
 
         def plant(data, evoked=evoked):

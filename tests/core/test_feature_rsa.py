@@ -13,16 +13,16 @@ from sklearn.model_selection import GroupKFold, LeaveOneOut
 
 from nipype_rsa import AnalysisWarning, FeatureDesign, FeatureModel, InputError, Regions, feature_rsa
 from nipype_rsa.core.estimators.ridge import default_penalties
-from nipype_rsa.core.model import METRICS
+from nipype_rsa.core.metrics import MAIN_METRICS, METRICS
 from tests.core import slow
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"method": "lasso"}, "one of pls, pca, ridge, glmnet"),
+        ({"method": "lasso"}, "one of glmnet, pca, pls, ridge"),
         ({"method": "pls", "lambda_selection": "blocked"}, "option of ridge"),
-        ({"method": "ridge", "max_comps": 3}, "option of pls or pca"),
+        ({"method": "ridge", "max_comps": 3}, "option of pca or pls"),
         ({"method": "ridge", "lambda_selection": "fixed"}, "exactly one"),
         ({"method": "ridge", "lambda_one_se": True}, "'loo' or 'blocked'"),
         ({"method": "ridge", "lambda_objective": "pattern_discrimination"}, "needs lambda_selection='blocked'"),
@@ -84,7 +84,11 @@ def test_bad_analyses(rng):
     with pytest.raises(InputError, match="at least two training blocks"):
         feature_rsa(x, FeatureDesign(f, blocks // 2), blocked)
     with pytest.raises(InputError, match="two trials in every block"):
-        feature_rsa(x, FeatureDesign(f, [9, *blocks[1:]]), dataclasses.replace(blocked, ncomp_objective=METRICS[1]))
+        feature_rsa(
+            x,
+            FeatureDesign(f, [9, *blocks[1:]]),
+            dataclasses.replace(blocked, ncomp_objective="pattern_discrimination"),
+        )
 
 
 def test_constant_features(rng):
@@ -128,7 +132,7 @@ def test_design_warnings(rng):
         feature_rsa(x, FeatureDesign(f, blocks), FeatureModel(method="ridge", lambdas=[1e-3, 1e-2]))
     with pytest.warns(AnalysisWarning, match="no rival"):
         table = feature_rsa(x, FeatureDesign(f, blocks, cv=LeaveOneOut()), FeatureModel(method="ridge")).scores
-    assert table[list(METRICS[:4])].isna().iloc[0].tolist() == [False, True, True, True]
+    assert table[list(MAIN_METRICS)].isna().iloc[0].tolist() == [False, True, True, True]
 
 
 def test_group_splitter_gets_the_blocks(rng):

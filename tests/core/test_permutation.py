@@ -5,11 +5,11 @@ from scipy.stats import false_discovery_control
 
 from nipype_rsa import AnalysisWarning, FeatureDesign, FeatureModel, InputError, Regions, feature_rsa, permutation_test
 from nipype_rsa.core import inference
-from nipype_rsa.core.chunks import Workers
 from nipype_rsa.core.feature_rsa import FeatureRSA
 from nipype_rsa.core.folds import PlannedRows, plan_folds
-from nipype_rsa.core.model import METRICS
+from nipype_rsa.core.metrics import MAIN_METRICS, MATCHING_METRICS, METRICS
 from nipype_rsa.core.settings import FoldOptions, PermutationOptions
+from nipype_rsa.core.workers import Workers
 from tests.core.slow import simulate
 
 RIDGE = FeatureModel(method="ridge", lambda_selection="blocked")
@@ -128,11 +128,11 @@ def test_miyawaki(real_data):
     model = FeatureModel(method="ridge", constant_features="drop")
     with pytest.warns(AnalysisWarning, match="memorise"):
         row = permutation_test(data["patterns"], design, model, n_permutations=199).scores.iloc[0]
-    assert [round(row[metric], 3) for metric in METRICS[:4]] == [0.487, 0.540, 0.926, 0.510]
+    assert [round(row[metric], 3) for metric in MAIN_METRICS] == [0.487, 0.540, 0.926, 0.510]
     assert max(row["p_rdm_correlation"], row["p_r_squared"]) <= 0.05
     # Nine dimensions identify ten stimuli under any labelling, so matching is significant only for new stimuli.
     assert row["p_pattern_discrimination"] > 0.05
     plan = plan_folds(design.stimuli, design.blocks, FoldOptions(), seed=0)
     table = pd.DataFrame(data["features"], data["stimulus"]).groupby(level=0).first()
     held_out = permutation_test(PlannedRows(data["patterns"], plan), plan.design(table), model, n_permutations=99)
-    assert all(held_out.scores[f"p_{metric}"].item() <= 0.05 for metric in METRICS[:3])
+    assert all(held_out.scores[f"p_{metric}"].item() <= 0.05 for metric in MATCHING_METRICS)

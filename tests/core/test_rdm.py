@@ -13,8 +13,8 @@ from scipy.stats import pearsonr, spearmanr
 
 import nipype_rsa as nr
 from nipype_rsa.core.labels import as_labels
-from nipype_rsa.core.rdm.analyses import StandardRSA
 from nipype_rsa.core.rdm.rdms import study_distances
+from nipype_rsa.core.rdm.standard import StandardRSA
 from nipype_rsa.core.settings import PermutationOptions, RDMOptions
 from tests.core.slow import simulate
 
@@ -222,3 +222,10 @@ def test_kriegeskorte(real_data):
     expected = {"animacy": 0.588, "monkeyIT": 0.439, "FaceBodyManmadeNatobj": 0.405, "EVA": 0.354, "HMAX": 0.222}
     expected |= {"Silhouette": 0.125, "RADON": 0.061, "V1": 0.039}
     assert nr.compare_rdms(brain, models).scores[list(models)].iloc[0].round(3).to_dict() == expected
+
+
+def test_a_model_named_like_a_metric_is_tested_like_any_other(rng):
+    x, f, _ = simulate(rng, signal=2)
+    model = nr.model_rdm(pd.DataFrame(f))
+    scores = nr.standard_rsa(x, np.arange(48), {"mse": model, "other": model}, n_permutations=19).scores
+    assert scores["p_mse"].item() == scores["p_other"].item() == 0.05

@@ -7,7 +7,7 @@ from sklearn.model_selection import RepeatedKFold
 
 from nipype_rsa import FeatureDesign, FeatureModel, Regions, feature_rsa
 from nipype_rsa.core import features, lanczos
-from nipype_rsa.core.model import METRICS
+from nipype_rsa.core.metrics import METRICS
 from nipype_rsa.core.ranks import centred_ranks
 from tests.core import slow
 

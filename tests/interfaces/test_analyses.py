@@ -9,7 +9,7 @@ import pytest
 from nipype import Node, Workflow
 
 import nipype_rsa as nr
-from nipype_rsa.core.model import METRICS
+from nipype_rsa.core.metrics import METRICS
 from nipype_rsa.interfaces import BuildRDM, CompareRDM, FitFeatureRSA, GatherPatterns, PermutationTest
 from nipype_rsa.io import store
 from nipype_rsa.workflows import init_analysis_wf
@@ -82,7 +82,10 @@ def test_shares_join_to_the_whole_which_equals_python(data, regions, kind, tmp_p
     mask = nib.Nifti1Image(np.ones(SHAPE), AFFINE)
     sets = nr.Regions.from_labels(LABELS) if "atlas" in regions else nr.Regions.searchlight(mask, 2.5)
     if kind == "feature":
-        interface, column = PermutationTest(features=tmp_path / "features.tsv", n_permutations=9, **inputs), METRICS[1]
+        interface, column = (
+            PermutationTest(features=tmp_path / "features.tsv", n_permutations=9, **inputs),
+            "pattern_discrimination",
+        )
         expected = nr.permutation_test(centred(x, runs), nr.FeatureDesign(features, runs, IDS), RIDGE, sets, 9)
     else:
         interface, column = (

@@ -10,7 +10,7 @@ from nilearn.glm.first_level import FirstLevelModel
 from scipy.signal import lfilter
 
 from nipype_rsa import InputError
-from nipype_rsa.core import glm
+from nipype_rsa.core import regressors
 from nipype_rsa.core.settings import MOTION
 from nipype_rsa.interfaces import EstimateTrials
 from tests.studies import edit_image, edit_table, table
@@ -29,7 +29,9 @@ def run(tmp_path, rng, monkeypatch):
     events.sample(frac=1, random_state=0).to_csv("events.tsv", sep="\t", index=False)
     confounds = pd.DataFrame(rng.normal(0, 0.1, (N_VOLUMES, 6)).cumsum(axis=0), columns=MOTION)
     confounds.to_csv("confounds.tsv", sep="\t", index=False)
-    signal = glm.responses(onsets, durations, START + 2 * np.arange(N_VOLUMES), "glover") @ rng.normal(1, 1, (18, 60))
+    signal = regressors.responses(onsets, durations, START + 2 * np.arange(N_VOLUMES), "glover") @ rng.normal(
+        1, 1, (18, 60)
+    )
     noise = lfilter([1], [1, -0.4], rng.standard_normal((60, N_VOLUMES)))
     bold = rng.uniform(500, 1500, (60, 1)) + 10 * (signal.T + noise)
     nib.Nifti1Image(bold.reshape(5, 4, 3, -1).astype(np.float32), np.eye(4)).to_filename("bold.nii.gz")

@@ -5,15 +5,22 @@ from functools import cached_property
 
 import numpy as np
 
-from nipype_rsa.core.estimators.base import Estimator, Path
-from nipype_rsa.core.estimators.glmnet_fit import path_errors, solve
+from nipype_rsa.core.estimators._base import Estimator, Path, operations_by_region
+from nipype_rsa.core.estimators._glmnet_fit import path_errors, solve
 from nipype_rsa.core.matching import Prediction
 from nipype_rsa.core.regions import Regions
 from nipype_rsa.core.training import Training
 
+_N_PENALTIES = 100
+
 
 class ElasticNet(Estimator):
+    title = "a multi-response elastic net"
     parameter = "lambda"
+    options = ("lambdas", "alpha", "cv_glmnet")
+
+    def operations(self, regions: Regions) -> float:
+        return operations_by_region(self.table, regions) * (_N_PENALTIES if self.model.cv_glmnet else 1)
 
     def fit(self, training: Training, regions: Regions) -> "ElasticNetPath":
         return ElasticNetPath(training, regions, self.model.alpha)
@@ -22,12 +29,15 @@ class ElasticNet(Estimator):
         if self.model.lambdas:
             return np.unique(self.model.lambdas)[::-1].copy()
         decades = 2 if self.table.n_varying > training.n else 4
-        return self.fit(training, regions).largest_penalties()[:, None] * np.logspace(0, -decades, 100)
+        return self.fit(training, regions).largest_penalties()[:, None] * np.logspace(0, -decades, _N_PENALTIES)
 
     def select(self, training: Training, regions: Regions) -> np.ndarray:
         if self.model.lambdas:
             return np.full(len(regions), self.model.lambdas[0])
         return self.fit(training, regions).largest_penalties() / 100
+
+
+ESTIMATOR = ElasticNet
 
 
 class ElasticNetPath(Path):

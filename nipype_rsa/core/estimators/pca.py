@@ -5,13 +5,33 @@ from functools import lru_cache
 import numpy as np
 from scipy.linalg import eigh
 
-from nipype_rsa.core.estimators.components import ComponentEstimator
-from nipype_rsa.core.estimators.spectral import SpectralPath
+from nipype_rsa.core.basis import decompose
+from nipype_rsa.core.estimators._components import ComponentEstimator
+from nipype_rsa.core.estimators._spectral import SpectralPath
+from nipype_rsa.core.features import FeatureTable
+from nipype_rsa.core.model import FeatureModel
 from nipype_rsa.core.regions import Regions
 from nipype_rsa.core.training import Training
 
+_FLAT_SPECTRUM = 1.02
+
 
 class PCA(ComponentEstimator):
+    title = "principal component regression"
+
+    def __init__(self, model: FeatureModel, table: FeatureTable) -> None:
+        super().__init__(model, table)
+        if table.scale and _has_flat_spectrum(table):
+            self.warnings.append(
+                "The z-scored features have a flat spectrum, so their principal components are arbitrary. "
+                "If they are already PCA scores, use feature_standardize='center'."
+            )
+
+    @classmethod
+    def max_rank(cls, model: FeatureModel) -> int | None:
+        # Components turn towards all the other directions as single rows are left out.
+        return None if model.selector == "loo" else model.max_comps
+
     def fit(self, training: Training, regions: Regions) -> "PCAPath":
         return PCAPath(training, regions)
 
@@ -34,6 +54,9 @@ class PCA(ComponentEstimator):
         return errors
 
 
+ESTIMATOR = PCA
+
+
 class PCAPath(SpectralPath):
     def filters(self, values: np.ndarray) -> np.ndarray:
         rank = len(self.training.singular)
@@ -42,6 +65,11 @@ class PCAPath(SpectralPath):
     def split_products(self, products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         # Components are nested, so h(k)·h(l) is the h of the later one.
         return products * _below_diagonal(len(products)), products.diagonal()
+
+
+def _has_flat_spectrum(table: FeatureTable) -> bool:
+    squares = decompose(table.values, table.observed.rows, scale=True).singular ** 2
+    return len(squares) > 1 and squares[0] <= _FLAT_SPECTRUM * squares[-1]
 
 
 @lru_cache(maxsize=4)

@@ -6,9 +6,9 @@ There the scatter of the features is D² and their product with the patterns is 
 import numpy as np
 
 from nipype_rsa.core.compiled import kernel
-from nipype_rsa.core.estimators.base import Path
-from nipype_rsa.core.estimators.components import ComponentEstimator
-from nipype_rsa.core.estimators.pls_fit import fit_components
+from nipype_rsa.core.estimators._base import Path, operations_by_region
+from nipype_rsa.core.estimators._components import ComponentEstimator
+from nipype_rsa.core.estimators._pls_fit import fit_components
 from nipype_rsa.core.matching import Prediction
 from nipype_rsa.core.regions import Regions
 from nipype_rsa.core.training import Training
@@ -19,6 +19,12 @@ _TUNING_TOLERANCE = 1e-8
 
 
 class PLS(ComponentEstimator):
+    title = "partial least squares"
+
+    def operations(self, regions: Regions) -> float:
+        n_fits = self.table.design.n_trials if self.model.selector == "loo" else 1
+        return n_fits * operations_by_region(self.table, regions)
+
     def fit(self, training: Training, regions: Regions) -> "PLSPath":
         return PLSPath(training, regions)
 
@@ -30,6 +36,9 @@ class PLS(ComponentEstimator):
         scores = training.coordinates(training.trials) * training.singular
         arrays = training.projection, training.responses(), scores, training.singular
         return _loo_errors(*arrays, regions.starts, regions.columns, most)
+
+
+ESTIMATOR = PLS
 
 
 class PLSPath(Path):

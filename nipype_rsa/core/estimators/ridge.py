@@ -4,9 +4,9 @@ import numpy as np
 
 from nipype_rsa.core.compiled import kernel
 from nipype_rsa.core.errors import InputError
-from nipype_rsa.core.estimators.base import Estimator
-from nipype_rsa.core.estimators.ridge_loo import select_by_loo
-from nipype_rsa.core.estimators.spectral import SpectralPath
+from nipype_rsa.core.estimators._base import Estimator
+from nipype_rsa.core.estimators._ridge_loo import select_by_loo
+from nipype_rsa.core.estimators._spectral import SpectralPath
 from nipype_rsa.core.features import FeatureTable
 from nipype_rsa.core.model import FeatureModel
 from nipype_rsa.core.regions import Regions
@@ -25,7 +25,9 @@ def default_penalties(n_features: int) -> np.ndarray:
 
 
 class Ridge(Estimator):
+    title = "ridge regression"
     parameter = "lambda"
+    options = ("lambdas", "lambda_selection", "lambda_objective", "lambda_one_se")
 
     def __init__(self, model: FeatureModel, table: FeatureTable) -> None:
         super().__init__(model, table)
@@ -68,6 +70,9 @@ class Ridge(Estimator):
         outside = np.maximum((n - 1) * regions.sizes - explained.sum(axis=1), 0) * (spare > 0)
         errors = (explained @ (shrunk**2).T + outside[:, None]) / (n * regions.sizes[:, None])
         return np.divide(errors, freedom**2, out=np.full_like(errors, np.inf), where=freedom > 0)
+
+
+ESTIMATOR = Ridge
 
 
 class RidgePath(SpectralPath):

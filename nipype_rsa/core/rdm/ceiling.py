@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from nipype_rsa.core.errors import InputError
-from nipype_rsa.core.metrics import pair_position
+from nipype_rsa.core.pairs import all_pairs, pair_position
 from nipype_rsa.core.ranks import centred_ranks
-from nipype_rsa.core.rdm.comparison import Comparison
+from nipype_rsa.core.rdm.comparison import Comparison, Entries
 from nipype_rsa.core.rdm.rdms import RDMs
 
 
@@ -16,13 +16,10 @@ def noise_ceiling(vectors: np.ndarray, method: str = "spearman") -> tuple[float,
 
     Each is the mean similarity of a participant's RDM to the pooled RDM: of the others, and of everyone.
     """
-    pairs = np.flatnonzero(~np.isnan(vectors).any(axis=0))
-    if len(vectors) < 2 or len(pairs) < 3:
+    comparison = Comparison(method, Entries.where(~np.isnan(vectors).any(axis=0)))
+    vectors = comparison.compared(vectors)
+    if len(vectors) < 2 or vectors.shape[1] < 3:
         return np.nan, np.nan
-    n_conditions = round(np.sqrt(2 * vectors.shape[1] + 0.25) + 0.5)
-    first, second = np.array(np.triu_indices(n_conditions, 1))[:, pairs]
-    comparison = Comparison(method, [], first, second, np.array([0, len(pairs)]))
-    vectors = vectors.take(pairs, axis=1)
     if method in ("spearman", "tau-a"):
         alike = np.array([centred_ranks(vector, 0.0) for vector in vectors])
     else:
@@ -43,6 +40,6 @@ def on_common_conditions(participants: Sequence[RDMs]) -> list[np.ndarray]:
         raise InputError("the participants have fewer than three conditions in common")
     vectors = []
     for rdms in participants:
-        i, j = np.searchsorted(rdms.conditions, common)[np.array(np.triu_indices(len(common), 1))]
+        i, j = np.searchsorted(rdms.conditions, common)[all_pairs(len(common))]
         vectors.append(rdms.vectors[:, pair_position(i, j, len(rdms.conditions))])
     return vectors

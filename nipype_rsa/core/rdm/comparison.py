@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -9,26 +10,50 @@ from scipy.linalg import cho_factor, cho_solve
 
 from nipype_rsa.core.compiled import kernel
 from nipype_rsa.core.errors import InputError
+from nipype_rsa.core.pairs import all_pairs
 from nipype_rsa.core.ranks import centred_ranks, sort_order
+from nipype_rsa.core.settings import COMPARISONS
 
 # Distances that differ by less than this share of the largest are tied: they were equal before rounding.
 _SAME = 1e-14
 
 
-class Comparison:
-    """Scores vectors of distances between conditions ``first`` and ``second``.
+class Entries(NamedTuple):
+    """What is compared: each entry's place among the neural distances, and its two conditions.
 
-    The entries fall into segments, each compared on its own: one for standard RSA, and one per trial for vector RSA.
-    Every method but tau-a is a dot product of the two prepared sides, so all draws are one matrix product.
+    Entries fall into segments, each compared on its own: one for standard RSA, and one per trial for vector RSA.
     """
 
-    def __init__(
-        self, method: str, names: Sequence[str], first: np.ndarray, second: np.ndarray, starts: np.ndarray
-    ) -> None:
-        self.method, self.names = method, list(names)
-        self.first, self.second, self.starts = first, second, starts
-        prefixes = ("semipartial_", "beta_") if method == "regression" else ("",)
-        self.columns = [prefix + name for prefix in prefixes for name in names]
+    pairs: np.ndarray
+    first: np.ndarray
+    second: np.ndarray
+    starts: np.ndarray
+
+    @classmethod
+    def where(cls, defined: np.ndarray) -> "Entries":
+        """One segment, of the pairs that have a distance."""
+        pairs, n_conditions = np.flatnonzero(defined), round(np.sqrt(2 * len(defined) + 0.25) + 0.5)
+        first, second = all_pairs(n_conditions)[:, pairs]
+        return cls(pairs, first, second, np.array([0, len(pairs)]))
+
+
+def score_columns(models: Sequence[str], method: str) -> list[str]:
+    """The columns of the scores, with the tested ones first."""
+    prefixes = ("semipartial_", "beta_") if method == "regression" else ("",)
+    return [prefix + name for prefix in prefixes for name in models]
+
+
+class Comparison:
+    """Every method but tau-a is a dot product of the two prepared sides, so all draws are one matrix product."""
+
+    def __init__(self, method: str, entries: Entries, methods: Sequence[str] = COMPARISONS) -> None:
+        if method not in methods:
+            raise InputError(f"the RSA method must be one of {', '.join(methods)}; got {method!r}")
+        self.method, self.entries, self.starts = method, entries, entries.starts
+
+    def compared(self, vectors: np.ndarray) -> np.ndarray:
+        """(n_regions, n_pairs) distances to (n_regions, n_entries)."""
+        return vectors.take(self.entries.pairs, axis=1)
 
     def neural(self, vectors: np.ndarray) -> np.ndarray:
         """Prepare (n_regions, n_entries) distances. A segment with a missing distance becomes NaN."""
@@ -67,17 +92,17 @@ class Comparison:
         lengths = np.linalg.norm(centred, axis=1)
         return (vectors - vectors.mean(axis=1, keepdims=True)) @ np.linalg.pinv(centred / lengths[:, None]) / lengths
 
-    def check(self, models: np.ndarray) -> None:
+    def check(self, models: np.ndarray, names: Sequence[str]) -> None:
         """Refuse models that have no score, by name."""
         prepared = self.neural(models)
-        for name, model in zip(self.names, prepared, strict=True):
+        for name, model in zip(names, prepared, strict=True):
             if np.isnan(model).all():
                 raise InputError(f"the model RDM {name} is constant over the pairs that are compared")
         if self.method == "regression":
             values, vectors = np.linalg.eigh(prepared @ prepared.T)
             if (involved := (np.abs(vectors[:, values < 1e-8]) > 1e-3).any(axis=1)).any():
-                names = ", ".join(np.array(self.names)[involved])
-                raise InputError(f"these model RDMs are collinear, so regression cannot separate them: {names}")
+                listed = ", ".join(np.array(names)[involved])
+                raise InputError(f"these model RDMs are collinear, so regression cannot separate them: {listed}")
 
     def _whiten(self, vectors: np.ndarray) -> np.ndarray:
         """Multiply by the inverse of the distances' covariance under independent noise, 2I + BBᵀ, up to a factor."""
@@ -86,7 +111,8 @@ class Comparison:
 
     @cached_property
     def _whitener(self) -> tuple[sparse.csr_array, tuple[np.ndarray, bool]]:
-        pairs, conditions = np.tile(np.arange(len(self.first)), 2), np.concatenate([self.first, self.second])
+        _, first, second, _ = self.entries
+        pairs, conditions = np.tile(np.arange(len(first)), 2), np.concatenate([first, second])
         incidence = sparse.csr_array((np.ones(len(pairs)), (pairs, conditions)))
         return incidence, cho_factor((incidence.T @ incidence).toarray() + 2 * np.eye(incidence.shape[1]))
 

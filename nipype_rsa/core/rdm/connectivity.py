@@ -7,7 +7,7 @@ import pandas as pd
 
 from nipype_rsa.core.errors import InputError
 from nipype_rsa.core.limits import check_limit
-from nipype_rsa.core.rdm.comparison import Comparison
+from nipype_rsa.core.rdm.comparison import Comparison, Entries
 
 
 class Connectivity(NamedTuple):
@@ -29,10 +29,10 @@ def rdm_connectivity(result: Any, method: str = "spearman") -> Connectivity:
         raise InputError(f"method must be spearman or pearson; got {method!r}")
     check_limit("regions in a connectivity matrix", len(kept.regions))
     scored = ~np.isnan(kept.predicted).all(axis=1)
-    pairs = np.flatnonzero(~np.isnan(kept.predicted[scored]).any(axis=0))
-    if len(pairs) < 3 or not scored.any():
+    entries = Entries.where(~np.isnan(kept.predicted[scored]).any(axis=0))
+    if len(entries.pairs) < 3 or not scored.any():
         raise InputError("connectivity needs at least three within-fold pairs that all scored regions have")
-    comparison = Comparison(method, [], pairs, pairs, np.array([0, len(pairs)]))
-    predicted, observed = comparison.neural(kept.predicted[:, pairs]), comparison.neural(kept.observed[:, pairs])
+    comparison = Comparison(method, entries)
+    predicted, observed = (comparison.neural(comparison.compared(side)) for side in (kept.predicted, kept.observed))
     regions = pd.Index(kept.regions, name="region")
     return Connectivity(*(pd.DataFrame(predicted @ other.T, regions, regions) for other in (predicted, observed)))

@@ -4,6 +4,7 @@ import numpy as np
 
 from nipype_rsa.core.compiled import kernel
 from nipype_rsa.core.labels import Labels, as_labels, group_means
+from nipype_rsa.core.pairs import by_pair
 from nipype_rsa.core.regions import Regions
 
 
@@ -17,7 +18,7 @@ class RunCells:
         self.counts.flat[self._cells.names] = np.bincount(self._cells.codes)
         self.complete = bool(self.counts.all())
         shown = (self.counts > 0).astype(np.float32)
-        self.defined = (shown.T @ shown >= 2)[~np.tri(conditions.n_distinct, dtype=bool)]
+        self.defined = by_pair(shown.T @ shown >= 2)
 
     def means(self, values: np.ndarray) -> np.ndarray:
         """(n_voxels, n_trials) to (n_voxels, n_blocks, n_conditions), 0 where a block lacks a condition."""
@@ -39,51 +40,54 @@ class RunCells:
 def _pair_products(
     weighted: np.ndarray, means: np.ndarray, counts: np.ndarray, starts: np.ndarray, columns: np.ndarray
 ) -> np.ndarray:
+    """Condition ``i`` is paired with all later ones at once, and ``j`` counts those."""
     n_blocks, n = counts.shape
     vectors = np.zeros((len(starts) - 1, n * (n - 1) // 2))
-    # The weights of condition i's and condition j's training trials, for each held-out block; 0 if it lacks either.
-    own, other, own_sums, other_sums = np.empty((n_blocks, n)), np.empty((n_blocks, n)), np.empty(n), np.empty(n)
+    own_sums, other_sums = np.empty(n), np.empty(n)
     first_pair = 0
     for i in range(n - 1):
         n_later = n - i - 1
-        for j in range(n_later):
-            n_shared = n_own = n_other = 0.0
-            for block in range(n_blocks):
-                if counts[block, i] and counts[block, i + 1 + j]:
-                    n_shared, n_own, n_other = (
-                        n_shared + 1,
-                        n_own + counts[block, i],
-                        n_other + counts[block, i + 1 + j],
-                    )
-            for block in range(n_blocks):
-                used = n_shared > 1 and counts[block, i] > 0 and counts[block, i + 1 + j] > 0
-                own[block, j] = 1 / (n_shared * (n_own - counts[block, i])) if used else 0.0
-                other[block, j] = 1 / (n_shared * (n_other - counts[block, i + 1 + j])) if used else 0.0
+        own_weights, other_weights = _training_weights(counts, i)
         blocks = [block for block in range(n_blocks) if counts[block, i]]
         for region in range(len(vectors)):
             target = vectors[region, first_pair:]
             for voxel in columns[starts[region] : starts[region + 1]]:
                 own_sums[:n_later], other_sums[:n_later] = 0.0, 0.0
                 for block in blocks:
-                    mine, sizes, theirs = (
-                        counts[block, i] * means[voxel, block, i],
-                        counts[block, i + 1 :],
-                        means[voxel, block, i + 1 :],
-                    )
+                    own_sum = counts[block, i] * means[voxel, block, i]
+                    sizes, others = counts[block, i + 1 :], means[voxel, block, i + 1 :]
                     for j in range(n_later):
-                        own_sums[j] += mine if sizes[j] > 0 else 0.0
-                        other_sums[j] += sizes[j] * theirs[j]
+                        own_sums[j] += own_sum if sizes[j] > 0 else 0.0
+                        other_sums[j] += sizes[j] * others[j]
                 for block in blocks:
-                    mine, sizes, theirs = (
-                        counts[block, i] * means[voxel, block, i],
-                        counts[block, i + 1 :],
-                        means[voxel, block, i + 1 :],
-                    )
+                    own_sum = counts[block, i] * means[voxel, block, i]
+                    sizes, others = counts[block, i + 1 :], means[voxel, block, i + 1 :]
                     held_out, held_out_others = weighted[voxel, block, i], weighted[voxel, block, i + 1 :]
                     for j in range(n_later):
-                        trained = (own_sums[j] - mine) * own[block, j] - (other_sums[j] - sizes[j] * theirs[j]) * other[
-                            block, j
-                        ]
-                        target[j] += (held_out - held_out_others[j]) * trained
+                        own = (own_sums[j] - own_sum) * own_weights[block, j]
+                        other = (other_sums[j] - sizes[j] * others[j]) * other_weights[block, j]
+                        target[j] += (held_out - held_out_others[j]) * (own - other)
         first_pair += n_later
     return vectors
+
+
+@kernel
+def _training_weights(counts: np.ndarray, i: int) -> tuple[np.ndarray, np.ndarray]:
+    """The weights of the training trials of condition ``i``, and of each later one, for each held-out block.
+
+    Both are (n_blocks, n_later), and 0 where the block lacks either condition.
+    """
+    n_blocks, n_later = len(counts), counts.shape[1] - i - 1
+    own, other = np.zeros((n_blocks, n_later)), np.zeros((n_blocks, n_later))
+    for j in range(n_later):
+        n_shared = n_own = n_other = 0.0
+        for block in range(n_blocks):
+            if counts[block, i] and counts[block, i + 1 + j]:
+                n_shared += 1
+                n_own += counts[block, i]
+                n_other += counts[block, i + 1 + j]
+        for block in range(n_blocks):
+            if n_shared > 1 and counts[block, i] and counts[block, i + 1 + j]:
+                own[block, j] = 1 / (n_shared * (n_own - counts[block, i]))
+                other[block, j] = 1 / (n_shared * (n_other - counts[block, i + 1 + j]))
+    return own, other

@@ -11,12 +11,13 @@ from nipype_rsa.core.compiled import kernel
 from nipype_rsa.core.errors import InputError
 from nipype_rsa.core.labels import Labels, group_means
 from nipype_rsa.core.limits import check_limit
-from nipype_rsa.core.metrics import n_pairs
+from nipype_rsa.core.pairs import by_pair, n_pairs
 from nipype_rsa.core.rdm.crossnobis import RunCells
 from nipype_rsa.core.rdm.noise import MIN_FREEDOM, Noise, covariance_from_precision, freedom
 from nipype_rsa.core.regions import Regions
 from nipype_rsa.core.scaling import CONSTANT
 from nipype_rsa.core.settings import DISTANCES
+from nipype_rsa.core.workers import Workers
 
 CHUNK_VALUES = 2**23
 BATCH_VALUES = 2**21
@@ -61,20 +62,37 @@ class Distances:
             size = self.cells.counts.size * int(regions.sizes.max())
             check_limit("run means of conditions in one region", size, "Use the correlation distance")
 
-    def chunks(self, regions: Regions, n_cores: int) -> list[np.ndarray]:
-        return regions.chunks(self._chunk_voxels, min(2**20, 1 + len(regions.columns) // n_cores))
-
     def peak_bytes(self, regions: Regions) -> int:
         n_voxels = max(int(regions.sizes.max()), min(self._chunk_voxels, regions.n_columns))
         shared = min(n_voxels * self.n_pairs, 2 * CHUNK_VALUES) if self.cells and regions.overlap else 0
         vectors = min(len(regions) * self.n_pairs, BATCH_VALUES) + 5 * self.n_pairs
         return 8 * (n_voxels * self._values_per_voxel + shared + vectors)
 
-    def load(self, patterns: Any, regions: Regions, positions: np.ndarray) -> Chunk:
-        return load_chunk(patterns, regions, positions, [np.arange(self.n_trials)])
+    def each_batch(
+        self,
+        use: Callable[[np.ndarray, np.ndarray], None],
+        patterns: Any,
+        regions: Regions,
+        workers: Workers,
+        label: str,
+    ) -> np.ndarray:
+        """Give ``use`` the positions of a few regions at a time, and their (n_regions, n_pairs) distances.
 
-    def batches(self, chunk: Chunk) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """The positions of some of the chunk's regions, and their (n_regions, n_pairs) distances."""
+        Returns each region's number of usable voxels. One with too few is skipped.
+        """
+        n_voxels = np.zeros(len(regions), dtype=np.int64)
+
+        def compute(positions: np.ndarray) -> None:
+            chunk = load_chunk(patterns, regions, positions, [np.arange(self.n_trials)])
+            n_voxels[positions] = chunk.n_voxels
+            for batch in self._batches(chunk):
+                use(*batch)
+
+        max_entries = min(2**20, 1 + len(regions.columns) // workers.n_cores)
+        workers.run(compute, regions.chunks(self._chunk_voxels, max_entries), label)
+        return n_voxels
+
+    def _batches(self, chunk: Chunk) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         if not len(chunk.regions):
             return
         compute = self._angles(chunk) if self.metric in ("correlation", "cosine") else self._squared_distances(chunk)
@@ -159,7 +177,7 @@ def same_block_pairs(conditions: Labels, blocks: Labels) -> np.ndarray:
     shown = np.zeros((conditions.n_distinct, blocks.n_distinct), dtype=bool)
     shown[conditions.codes, blocks.codes] = True
     shared = shown[:, shown.argmax(axis=1)] & (shown.sum(axis=1) == 1)
-    return (shared | shared.T)[~np.tri(len(shown), dtype=bool)]
+    return by_pair(shared | shared.T)
 
 
 @kernel

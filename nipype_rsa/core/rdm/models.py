@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.spatial.distance import pdist, squareform
 
 from nipype_rsa.core.errors import InputError, count, first_few
-from nipype_rsa.core.settings import DISTANCES
+from nipype_rsa.core.settings import PLAIN_DISTANCES
 from nipype_rsa.core.similarity import symmetric_matrix
 
 
@@ -16,8 +16,8 @@ def model_rdm(features: pd.DataFrame, metric: str = "correlation") -> pd.DataFra
 
     ``metric`` is ``"correlation"``, ``"cosine"`` or ``"euclidean"`` (squared, and divided by the number of features).
     """
-    if metric not in DISTANCES[:3]:
-        raise InputError(f"metric must be one of {', '.join(DISTANCES[:3])}; got {metric!r}")
+    if metric not in PLAIN_DISTANCES:
+        raise InputError(f"metric must be one of {', '.join(PLAIN_DISTANCES)}; got {metric!r}")
     values = features.to_numpy(dtype=np.float64)
     if metric == "euclidean":
         return pd.DataFrame(squareform(pdist(values, "sqeuclidean")) / values.shape[1], features.index, features.index)

@@ -7,15 +7,16 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.distance import squareform
 
-from nipype_rsa.core.chunks import Workers, as_patterns
+from nipype_rsa.core.chunks import as_patterns
 from nipype_rsa.core.errors import InputError, count, first_few
 from nipype_rsa.core.labels import Labels, as_labels
 from nipype_rsa.core.limits import check_limit
-from nipype_rsa.core.metrics import n_pairs
+from nipype_rsa.core.pairs import all_pairs, n_pairs
 from nipype_rsa.core.rdm.crossnobis import RunCells
 from nipype_rsa.core.rdm.distances import Distances, can_estimate_noise
 from nipype_rsa.core.regions import Regions
 from nipype_rsa.core.settings import RDMOptions
+from nipype_rsa.core.workers import Workers
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,7 +66,7 @@ class RDMs:
         labels = as_labels(rdms.pattern_descriptors[condition], rdms.n_cond, condition)
         if labels.n_distinct < rdms.n_cond:
             raise InputError(f"the pattern descriptor {condition} repeats a label")
-        first, second = labels.first_rows[np.array(np.triu_indices(rdms.n_cond, 1))]
+        first, second = labels.first_rows[all_pairs(rdms.n_cond)]
         regions = np.asarray(rdms.rdm_descriptors.get(region, rdms.rdm_descriptors["index"]))
         return cls(
             rdms.get_matrices()[:, first, second], labels.names, regions, rdms.dissimilarity_measure or "unknown"
@@ -110,10 +111,8 @@ def compute_rdms(
 
 
 def trial_labels(conditions: Any, blocks: Any) -> tuple[Labels, Labels | None]:
-    n_trials = len(conditions)
-    return as_labels(conditions, n_trials, "conditions"), None if blocks is None else as_labels(
-        blocks, n_trials, "blocks"
-    )
+    labels = as_labels(conditions, len(conditions), "conditions")
+    return labels, None if blocks is None else as_labels(blocks, len(conditions), "blocks")
 
 
 def check_rdm_size(distances: Distances, regions: Regions) -> None:
@@ -125,15 +124,8 @@ def check_rdm_size(distances: Distances, regions: Regions) -> None:
 def build_rdms(patterns: Any, distances: Distances, regions: Regions | None, workers: Workers) -> RDMs:
     patterns, regions = as_patterns(patterns, distances.n_trials, regions)
     check_rdm_size(distances, regions)
-    vectors, n_voxels = np.full((len(regions), distances.n_pairs), np.nan), np.zeros(len(regions), dtype=np.int64)
-
-    def compute(positions: np.ndarray) -> None:
-        chunk = distances.load(patterns, regions, positions)
-        n_voxels[positions] = chunk.n_voxels
-        for batch_positions, batch_vectors in distances.batches(chunk):
-            vectors[batch_positions] = batch_vectors
-
-    workers.run(compute, distances.chunks(regions, workers.n_cores), "RDMs")
+    vectors = np.full((len(regions), distances.n_pairs), np.nan)
+    n_voxels = distances.each_batch(vectors.__setitem__, patterns, regions, workers, "RDMs")
     conditions, blocks = distances.conditions, distances.blocks
     known = n_voxels, regions.sizes - n_voxels, conditions.codes, blocks.codes if blocks else None
     return RDMs(vectors, conditions.names, regions.ids, distances.metric, distances.settings(), *known)

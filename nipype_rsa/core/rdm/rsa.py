@@ -5,14 +5,15 @@ from typing import Any
 
 import pandas as pd
 
-from nipype_rsa.core.chunks import Workers
-from nipype_rsa.core.rdm.analyses import StandardRSA, VectorRSA
 from nipype_rsa.core.rdm.distances import Distances
 from nipype_rsa.core.rdm.rdms import RDMs, trial_labels
+from nipype_rsa.core.rdm.standard import StandardRSA
 from nipype_rsa.core.rdm.stored import compare_stored
+from nipype_rsa.core.rdm.vector import VectorRSA
 from nipype_rsa.core.regions import Regions
 from nipype_rsa.core.results import Result
 from nipype_rsa.core.settings import PermutationOptions
+from nipype_rsa.core.workers import Workers
 
 
 def standard_rsa(

@@ -1,14 +1,15 @@
-"""Films and stories: features sampled in time, and volumes as rows."""
+"""The rows and folds of films and stories, where each volume is a trial."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from nipype_rsa.core.delays import Samples, delayed
 from nipype_rsa.core.design import FeatureDesign
 from nipype_rsa.core.errors import InputError
 from nipype_rsa.core.folds import FoldPlan, grouped_runs
@@ -18,39 +19,6 @@ from nipype_rsa.core.settings import FoldOptions, PermutationOptions
 #: Between training and test within a run, in seconds, beyond the longest lag: about the length of a response.
 GAP_SECONDS = 30.0
 CONTIGUOUS_FOLDS = 5
-_STEP = 0.01
-
-
-class Samples(NamedTuple):
-    """(n_samples, n_features) values, each holding from its start to its stop, in seconds."""
-
-    starts: np.ndarray
-    stops: np.ndarray
-    values: np.ndarray
-
-
-def delayed(samples: Samples, times: np.ndarray, t_r: float, hrf: str, lags: Sequence[float] | None) -> np.ndarray:
-    """The features at these times: convolved with the HRF, or averaged over a TR at each lag, side by side."""
-    if lags:
-        kernels = [(lag + np.array([-t_r, t_r]) / 2, np.array([0.0, 1.0])) for lag in lags]
-    else:
-        from nilearn.glm import first_level
-
-        response = getattr(first_level, f"{hrf}_hrf")(_STEP, oversampling=1)
-        kernels = [(_STEP * np.arange(len(response)), response.cumsum())]
-    return np.hstack([_convolved(samples, times, *kernel) for kernel in kernels])
-
-
-def _convolved(samples: Samples, times: np.ndarray, delays: np.ndarray, integral: np.ndarray) -> np.ndarray:
-    """Exact for samples that hold their value, given the kernel's running integral."""
-    blocks = []
-    for block in np.array_split(times, 1 + len(times) // 64):
-        near = (samples.stops > block.min() - delays[-1]) & (samples.starts < block.max() - delays[0])
-        since_start, since_stop = (block[:, None] - edge[near] for edge in (samples.starts, samples.stops))
-        blocks.append(
-            (np.interp(since_start, delays, integral) - np.interp(since_stop, delays, integral)) @ samples.values[near]
-        )
-    return np.concatenate(blocks)
 
 
 class FilmDesign(FeatureDesign):
@@ -142,10 +110,8 @@ def plan_films(
         blocks = grouped_runs(as_labels(1 + group_of[runs.codes[first]], len(first), "runs"), options.n_folds)
         description = f"{len(np.unique(blocks))} folds of whole runs"
     else:
-        n_folds, gap = (
-            options.n_folds or CONTIGUOUS_FOLDS,
-            int(np.ceil((GAP_SECONDS + max(map(abs, lags or [0]))) / t_r)),
-        )
+        n_folds = options.n_folds or CONTIGUOUS_FOLDS
+        gap = int(np.ceil((GAP_SECONDS + max(map(abs, lags or [0]))) / t_r))
         if len(first) < 2 * gap * n_folds:
             raise InputError(
                 f"too few folds: {len(first)} volumes cannot make {n_folds} blocks twice as long as the gap of "
@@ -153,14 +119,18 @@ def plan_films(
             )
         blocks = 1 + np.arange(len(first)) * n_folds // len(first)
         description = f"{n_folds} contiguous blocks, {gap} volumes apart from their training sets"
-    description += ", with repeats of a film averaged" * (len(first) < len(times))
-    layout = {
-        "films": films.values[first],
-        "times": group_means(times[None], moments)[0],
-        "volumes": volumes,
-        "t_r": t_r,
-        "gap": gap,
-    }
+    if len(first) < len(times):
+        description += ", with repeats of a film averaged"
     return FilmPlan(
-        Labels(names, moments.codes), runs, options.run_normalization, "time", blocks, description, **layout
+        stimuli=Labels(names, moments.codes),
+        runs=runs,
+        run_normalization=options.run_normalization,
+        kind="time",
+        blocks=blocks,
+        description=description,
+        films=films.values[first],
+        times=group_means(times[None], moments)[0],
+        volumes=volumes,
+        t_r=t_r,
+        gap=gap,
     )

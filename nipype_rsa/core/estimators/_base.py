@@ -31,12 +31,26 @@ class Path(ABC):
 class Estimator(ABC):
     """A family of linear models with one tuning parameter. The engine does blocked tuning for it."""
 
-    #: The name of the tuning parameter in the folds table.
+    #: What a methods paragraph calls it.
+    title: ClassVar[str]
+    #: The tuning parameter, ``lambda`` or ``ncomp``: a column of the folds table, and the prefix of its options.
     parameter: ClassVar[str]
+    #: The options of `FeatureModel` that it takes, besides those that every method does.
+    options: ClassVar[tuple[str, ...]]
 
     def __init__(self, model: FeatureModel, table: FeatureTable) -> None:
         self.model = model
         self.table = table
+        self.warnings: list[str] = []
+
+    @classmethod
+    def max_rank(cls, model: FeatureModel) -> int | None:
+        """How many leading directions of the features it uses, if not all."""
+        return None
+
+    def operations(self, regions: Regions) -> float:
+        """About how much arithmetic one training set takes beyond its `Training.projection`, to size jobs."""
+        return 0.0
 
     @abstractmethod
     def fit(self, training: Training, regions: Regions) -> Path: ...
@@ -56,3 +70,10 @@ class Estimator(ABC):
     def diagnostics(self, chosen: np.ndarray, sizes: np.ndarray) -> dict[str, np.ndarray]:
         """Columns for the scores table, from (n_folds, n_regions) chosen values and sizes of the fitted models."""
         return {"ncomp": sizes.mean(axis=0)}
+
+
+def operations_by_region(table: FeatureTable, regions: Regions) -> float:
+    """`Estimator.operations` of one iterative fit to each region's own Gram matrix."""
+    rank = min(table.values.shape)
+    side = min(rank, int(regions.sizes.max()))
+    return 2 * len(regions.columns) * rank * side + 1000 * len(regions) * side**2

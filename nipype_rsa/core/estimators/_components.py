@@ -4,7 +4,7 @@ from abc import abstractmethod
 
 import numpy as np
 
-from nipype_rsa.core.estimators.base import Estimator
+from nipype_rsa.core.estimators._base import Estimator
 from nipype_rsa.core.regions import Regions
 from nipype_rsa.core.selection import Losses
 from nipype_rsa.core.training import Training
@@ -12,6 +12,7 @@ from nipype_rsa.core.training import Training
 
 class ComponentEstimator(Estimator):
     parameter = "ncomp"
+    options = ("max_comps", "ncomp_selection", "ncomp_objective", "ncomp_one_se", "pve_threshold")
 
     @abstractmethod
     def explained(self, training: Training, regions: Regions, most: int) -> np.ndarray:

@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from nipype_rsa.core.compiled import kernel
-from nipype_rsa.core.estimators.base import Path
+from nipype_rsa.core.estimators._base import Path
 from nipype_rsa.core.matching import Prediction
 
 _GRAM_RANK = 64

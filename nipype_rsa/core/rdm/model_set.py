@@ -1,0 +1,115 @@
+"""Scoring neural distances against model RDMs, as those are given or under relabellings."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nipype_rsa.core.design import Schedule
+from nipype_rsa.core.errors import InputError
+from nipype_rsa.core.exchangeability import Similarity, choose_scheme
+from nipype_rsa.core.labels import Labels, equal_rows
+from nipype_rsa.core.memo import Memo
+from nipype_rsa.core.rdm.comparison import Comparison, score_columns
+from nipype_rsa.core.rdm.distances import BATCH_VALUES
+from nipype_rsa.core.rdm.models import aligned_model
+from nipype_rsa.core.relabelling import Relabelling
+from nipype_rsa.core.results import RESERVED_COLUMNS, region_table
+from nipype_rsa.core.settings import PermutationOptions
+
+_DRAWN_BYTES = 2**28
+
+
+class ModelSet:
+    """Model RDMs, checked against the trials. Neural ``vectors`` are (n_regions, n_pairs) throughout."""
+
+    def __init__(
+        self,
+        tables: Mapping[str, pd.DataFrame],
+        conditions: Labels,
+        blocks: Labels | None,
+        comparison: Comparison,
+        test: PermutationOptions,
+    ) -> None:
+        if not isinstance(tables, Mapping) or not tables:
+            raise InputError("models must be a dict of at least one named, square DataFrame")
+        if taken := RESERVED_COLUMNS & set(tables):
+            raise InputError(f"a model cannot be named {taken.pop()}, which is another column of the scores")
+        self.conditions, self.blocks, self.comparison = conditions, blocks, comparison
+        self.names = [str(name) for name in tables]
+        self.columns = score_columns(self.names, comparison.method)
+        self.tested = self.columns[: len(self.names)]
+        self._matrices = np.array([aligned_model(name, table, conditions.names) for name, table in tables.items()])
+        if (n_entries := len(comparison.entries.pairs)) < 3:
+            raise InputError(f"RSA needs at least three distances to compare; there are {n_entries}")
+        self._given = self._vectors(np.arange(conditions.n_distinct))
+        comparison.check(self._given, self.names)
+        self._prepared = comparison.models(self._given)
+        self.relabelling = self._relabelling(test) if test.n_permutations else None
+        self._drawn = Memo(_DRAWN_BYTES)
+
+    def settings(self) -> dict[str, Any]:
+        return {"rsa_method": self.comparison.method, "models": self.names}
+
+    def warnings(self) -> list[str]:
+        if self.blocks and self.blocks.n_distinct == 1:
+            return ["All pairs of conditions come from one run, so noise that they share can bias the scores."]
+        return []
+
+    def peak_bytes(self, n_regions: int, n_draws: int) -> int:
+        batch = min(n_regions * self._given.shape[1], 2 * BATCH_VALUES)
+        drawn = min(_DRAWN_BYTES, self._given.nbytes * n_draws)
+        return drawn + 8 * 3 * batch + 6 * self._given.nbytes + 2 * self._matrices.nbytes
+
+    def scores(self, vectors: np.ndarray) -> np.ndarray:
+        """(n_regions, n_columns)."""
+        compared = self.comparison.compared(vectors)
+        scores = self.comparison.scores(self.comparison.neural(compared), self._prepared)
+        if self.comparison.method == "regression":
+            return np.hstack([scores, self.comparison.coefficients(compared, self._given)])
+        return scores
+
+    def segment_scores(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`scores`, and the (n_regions, n_models, n_segments) scores that those are the means of."""
+        neural = self.comparison.neural(self.comparison.compared(vectors))
+        return self.comparison.scores(neural, self._prepared), self.comparison.segment_scores(neural, self._prepared)
+
+    def table(self, ids: np.ndarray, sizes: np.ndarray, n_voxels: np.ndarray, scores: np.ndarray) -> pd.DataFrame:
+        """A `region_table` of all regions' `scores`."""
+        columns = dict(zip(self.columns, scores.T, strict=True))
+        return region_table(ids, sizes, n_voxels, columns, np.isnan(scores).all(axis=1))
+
+    def fill_null(self, null: dict[str, np.ndarray], draws: range, positions: np.ndarray, vectors: np.ndarray) -> None:
+        """Write these regions' rows of each tested column's (n_all_regions, len(draws)) array."""
+        neural = self.comparison.neural(self.comparison.compared(vectors))
+        step = 1 + BATCH_VALUES // self._given.size
+        for start in range(0, len(draws), step):
+            some = draws[start : start + step]
+            scores = self.comparison.scores(neural, self._drawn.get(some, partial(self._relabelled, some)))
+            for index, values in enumerate(null.values()):
+                values[positions, start : start + step] = scores[:, index :: len(null)]
+
+    def _vectors(self, labels: np.ndarray) -> np.ndarray:
+        """(n_models, n_entries), with each condition taking the place of its label."""
+        entries = self.comparison.entries
+        return self._matrices[:, labels[entries.first], labels[entries.second]]
+
+    def _relabelled(self, draws: range) -> np.ndarray:
+        assert self.relabelling
+        first_rows = self.conditions.first_rows
+        drawn = (self._vectors(self.relabelling.draw(draw)[first_rows]) for draw in draws)
+        return np.concatenate([self.comparison.models(vectors) for vectors in drawn])
+
+    def _relabelling(self, test: PermutationOptions) -> Relabelling:
+        if test.permutation_scheme == "predictions":
+            raise InputError("the permutation scheme 'predictions' is for feature RSA only")
+        conditions, blocks = self.conditions, self.blocks
+        schedule = Schedule(conditions.codes, blocks.codes if blocks else np.zeros_like(conditions.codes))
+        no_rotation = "conditions repeat across runs" if schedule.stimuli_span_runs else None
+        similarities = [Similarity.of_matrix(-matrix) for matrix in self._matrices]
+        # Without blocks, the rows need not be in the order shown: they may be means, sorted by category.
+        asked = "free" if test.permutation_scheme == "auto" and not blocks else test.permutation_scheme
+        scheme = choose_scheme(asked, similarities, schedule, no_rotation)
+        return Relabelling(scheme, test.random_seed, conditions, schedule, equal_rows(np.hstack(list(self._matrices))))

@@ -1,0 +1,72 @@
+"""Standard RSA: each region's RDM against model RDMs."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nipype_rsa.core.analysis import FLOPS, Analysis, Cost
+from nipype_rsa.core.rdm.comparison import Comparison, Entries
+from nipype_rsa.core.rdm.distances import Distances
+from nipype_rsa.core.rdm.model_set import ModelSet
+from nipype_rsa.core.regions import Regions
+from nipype_rsa.core.results import Result
+from nipype_rsa.core.settings import PermutationOptions
+from nipype_rsa.core.workers import Workers
+
+
+class DistanceRSA(Analysis):
+    """Distances that are scored as they are computed, so that no more than a batch of RDMs is ever held."""
+
+    def __init__(self, distances: Distances, models: ModelSet, test: PermutationOptions) -> None:
+        super().__init__(test)
+        self.distances, self.models = distances, models
+        self.n_trials, self.tested, self.relabelling = distances.n_trials, models.tested, models.relabelling
+
+    def own_settings(self) -> dict[str, Any]:
+        return self.distances.settings() | self.models.settings()
+
+    def own_warnings(self) -> list[str]:
+        return self.models.warnings()
+
+    def check(self, regions: Regions) -> None:
+        self.distances.check(regions)
+
+    def peak_bytes(self, regions: Regions) -> int:
+        return self.distances.peak_bytes(regions) + self.models.peak_bytes(len(regions), self.test.n_permutations)
+
+    def cost(self, regions: Regions) -> Cost:
+        n_entries = len(self.models.comparison.entries.pairs)
+        per_pair = 12 if self.distances.metric == "crossnobis" else 2
+        computing = 2 * per_pair * self.distances.n_pairs * len(regions.columns) / FLOPS
+        per_value = 5e-8 if self.models.comparison.method == "tau-a" else 4 / FLOPS
+        per_model = 2e-4 + n_entries * (4e-8 + per_value * len(regions))
+        return Cost(0.1, computing + 2e-8 * len(regions) * n_entries, len(self.tested) * per_model)
+
+    def observe(self, patterns: Any, regions: Regions, workers: Workers) -> Result:
+        scores = np.full((len(regions), len(self.models.columns)), np.nan)
+
+        def score(positions: np.ndarray, vectors: np.ndarray) -> None:
+            scores[positions] = self.models.scores(vectors)
+
+        return self.result(regions, scores, self.distances.each_batch(score, patterns, regions, workers, "RSA"))
+
+    def fill_null(
+        self, null: dict[str, np.ndarray], patterns: Any, regions: Regions, draws: range, workers: Workers
+    ) -> None:
+        fill = partial(self.models.fill_null, null, draws)
+        self.distances.each_batch(fill, patterns, regions, workers, "Permutations")
+
+    def result(self, regions: Regions, scores: np.ndarray, n_voxels: np.ndarray) -> Result:
+        table = self.models.table(regions.ids, regions.sizes, n_voxels, scores)
+        return Result(table, self.settings(), self.warnings())
+
+
+class StandardRSA(DistanceRSA):
+    def __init__(
+        self, distances: Distances, tables: Mapping[str, pd.DataFrame], method: str, test: PermutationOptions
+    ) -> None:
+        comparison = Comparison(method, Entries.where(distances.defined))
+        super().__init__(distances, ModelSet(tables, distances.conditions, distances.blocks, comparison, test), test)

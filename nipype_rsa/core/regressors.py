@@ -1,0 +1,39 @@
+"""The regressors of events and of drift, as nilearn makes them."""
+
+import warnings
+
+import numpy as np
+
+from nipype_rsa.core.errors import InputError
+
+
+def responds(onsets: np.ndarray, durations: np.ndarray, kept_times: np.ndarray, t_r: float) -> np.ndarray:
+    """Whether a kept volume falls on the main lobe of each event's response."""
+    first = onsets + 3
+    last = np.maximum(onsets + durations + 7, first + t_r)
+    return np.searchsorted(kept_times, last, side="right") > np.searchsorted(kept_times, first)
+
+
+def responses(onsets: np.ndarray, durations: np.ndarray, frame_times: np.ndarray, hrf: str) -> np.ndarray:
+    """Each event convolved with nilearn's HRF: (n_volumes, n_events)."""
+    events = zip(onsets[:, None], durations[:, None], strict=True)
+    return np.column_stack([summed_response(*event, frame_times, hrf) for event in events])
+
+
+def summed_response(onsets: np.ndarray, durations: np.ndarray, frame_times: np.ndarray, hrf: str) -> np.ndarray:
+    """One regressor for all these events."""
+    from nilearn.glm.first_level import compute_regressor
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Some stimulus onsets are earlier")
+        return compute_regressor((onsets, durations, np.ones(len(onsets))), hrf, frame_times)[0][:, 0]
+
+
+def drifts(frame_times: np.ndarray, high_pass: float) -> dict[str, np.ndarray]:
+    """nilearn's cosines for a cut-off in seconds, and a constant."""
+    from nilearn.signal import create_cosine_drift
+
+    if 0 < high_pass < 4 * (t_r := frame_times[1] - frame_times[0]):
+        raise InputError(f"a high-pass cut-off of {high_pass:g} s would remove nearly everything at a TR of {t_r:g} s")
+    cosines = create_cosine_drift(1 / high_pass, frame_times).T[:-1] if high_pass else []
+    return {f"drift_{k}": cosine for k, cosine in enumerate(cosines, 1)} | {"constant": np.ones(len(frame_times))}
