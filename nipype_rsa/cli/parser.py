@@ -1,13 +1,15 @@
 """The command line's flags. Imports nothing heavy, so that --help is instant."""
 
 import argparse
+import difflib
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NoReturn
 
 from nipype_rsa._version import __version__
 from nipype_rsa.core.model import BLOCKED_TUNING, STUDY_DEFAULTS, FeatureModel
-from nipype_rsa.core.options import Options
+from nipype_rsa.core.options import Option, Options, flag_of
 from nipype_rsa.core.settings import (
     ComparisonOptions,
     FoldOptions,
@@ -18,6 +20,9 @@ from nipype_rsa.core.settings import (
 )
 
 _ALIASES = {"return_predictions": ["--save-predictions"], "return_rdm_vectors": ["--save-rdm-vectors"]}
+_PLUGINS = ("MultiProc", "SLURM", "Linear")
+# Longer lists of choices go into the help, and not beside the flag.
+_MOST_CHOICE_LETTERS = 45
 
 
 class _Parser(argparse.ArgumentParser):
@@ -25,6 +30,9 @@ class _Parser(argparse.ArgumentParser):
         """The usage is too long to print above every mistake."""
         if "--sbatch-args" in message:
             message += ". Join it to its text with =, as in --sbatch-args='--time=60'"
+        elif unknown := re.match(r"unrecognized arguments:.*? (--[\w-]+)", message):
+            near = difflib.get_close_matches(unknown[1], self._option_string_actions, 1)
+            message += f". Did you mean {near[0]}?" if near else ""
         self.exit(2, f"{self.prog}: error: {message}\nSee {self.prog} --help.\n")
 
 
@@ -46,7 +54,23 @@ def build_parser() -> argparse.ArgumentParser:
         "--dry-run", action="store_true", help="Check everything, show what would be done, and write nothing."
     )
 
-    add = parser.add_argument_group("Choosing data").add_argument
+    _add_data_flags(parser.add_argument_group("Choosing data").add_argument)
+    models = parser.add_argument_group("Models and regions", "Each FILE may hold {subject}, the label without sub-.")
+    _add_model_flags(models.add_argument)
+    _add_options(parser.add_argument_group("Trial estimates"), TrialModel)
+    _add_options(parser.add_argument_group("Folds"), FoldOptions)
+    _add_options(parser.add_argument_group("Feature RSA"), FeatureModel, STUDY_DEFAULTS | BLOCKED_TUNING)
+    _add_options(parser.add_argument_group("Permutation tests"), PermutationOptions)
+    group = parser.add_argument_group("RDMs and classical RSA")
+    _add_options(group, RDMOptions)
+    _add_options(group, ComparisonOptions)
+    group.add_argument("--vector-rsa", action="store_true", help="Add vector RSA with the same model RDMs.")
+    _add_options(parser.add_argument_group("Group level"), GroupOptions)
+    _add_running_flags(parser.add_argument_group("Running").add_argument)
+    return parser
+
+
+def _add_data_flags(add: Callable[..., Any]) -> None:
     add("--fmriprep-dir", type=Path, metavar="DIR", help="Default: BIDS_DIR/derivatives/fmriprep.")
     add("--estimates-dir", type=Path, metavar="DIR", help="Trial estimates to use in place of our trial model.")
     add("--allow-pickle", action="store_true", help="Load GLMsingle's .npy files, which can run code.")
@@ -69,9 +93,8 @@ def build_parser() -> argparse.ArgumentParser:
     )
     add("--select", **_many("RULE"), help="Which events are trials: COLUMN=VALUE[,VALUE] or COLUMN!=VALUE.")
 
-    add = parser.add_argument_group(
-        "Models and regions", "Each FILE may hold {subject}, the label without sub-."
-    ).add_argument
+
+def _add_model_flags(add: Callable[..., Any]) -> None:
     add(
         "--features",
         **_many("[NAME=]FILE"),
@@ -106,18 +129,9 @@ def build_parser() -> argparse.ArgumentParser:
     )
     add("--lags", type=float, **_many("SECONDS"), help="Delay time-series features by these lags, in place of the HRF.")
 
-    _add_options(parser.add_argument_group("Trial estimates"), TrialModel)
-    _add_options(parser.add_argument_group("Folds"), FoldOptions)
-    _add_options(parser.add_argument_group("Feature RSA"), FeatureModel, STUDY_DEFAULTS | BLOCKED_TUNING)
-    _add_options(parser.add_argument_group("Permutation tests"), PermutationOptions)
-    group = parser.add_argument_group("RDMs and classical RSA")
-    _add_options(group, RDMOptions)
-    _add_options(group, ComparisonOptions)
-    group.add_argument("--vector-rsa", action="store_true", help="Add vector RSA with the same model RDMs.")
-    _add_options(parser.add_argument_group("Group level"), GroupOptions)
 
-    add = parser.add_argument_group("Running").add_argument
-    add("--plugin", choices=("MultiProc", "SLURM", "Linear"), help="Default: MultiProc.")
+def _add_running_flags(add: Callable[..., Any]) -> None:
+    add("--plugin", type=_plugin, choices=_PLUGINS, help="Default: MultiProc.")
     add(
         "--nprocs",
         "--n_cpus",
@@ -136,44 +150,36 @@ def build_parser() -> argparse.ArgumentParser:
     add("--sbatch-args", metavar="TEXT", help="For every SLURM job: --sbatch-args='--partition=short --time=60'.")
     add("--use-plugin", type=Path, metavar="FILE", help="A YAML file with plugin and plugin_args, as in fMRIPrep.")
     add("-w", "--work-dir", type=Path, metavar="DIR", help="The cache. Default: OUTPUT_DIR/.work.")
-    return parser
-
-
-def named_files(specs: list[str]) -> list[tuple[str, str]]:
-    """``[NAME=]FILE``. The default name is the file's own atlas, seg, model or desc entity, else its stem."""
-    pairs = []
-    for spec in specs:
-        name, equals, path = spec.partition("=")
-        if not equals or "/" in name or Path(spec).exists():
-            path, stem = spec, re.sub(r"(\.(label|dlabel))?\.\w+(\.gz)?$", "", Path(spec).name)
-            labels = (re.search(rf"(?:^|_){key}-([^_]+)", stem) for key in ("atlas", "seg", "model", "desc"))
-            name = next((found[1] for found in labels if found), re.sub(r"(sub-)?\{subject\}", "", stem))
-        pairs.append((name, path))
-    return pairs
 
 
 def _add_options(group: Any, options: type[Options], defaults: dict[str, Any] | None = None) -> None:
     """A flag for each option. One that is not given is absent from the arguments."""
     for name, option in options.options().items():
         default = (defaults or {}).get(name, option.default)
-        shown = " ".join(default) if isinstance(default, tuple) else "on" if default is True else default
-        settings: dict[str, Any] = {
-            "help": option.help + f" Default: {shown}." * (default is not None and default is not False)
-        }
-        if option.kind is bool:
-            settings["action"] = "store_true" if default is False else argparse.BooleanOptionalAction
-        else:
-            settings |= {"type": option.kind, "choices": option.choices or None, "nargs": "+" if option.many else None}
-            if not option.choices or len("".join(option.choices)) > 45:
-                settings["metavar"] = {int: "N", float: "X", str: "NAME"}[option.kind]
-                settings["help"] += f" Choices: {', '.join(option.choices)}." * bool(option.choices)
-        group.add_argument(
-            *_ALIASES.get(name, ()), f"--{name.replace('_', '-')}", dest=name, default=argparse.SUPPRESS, **settings
-        )
+        flags = *_ALIASES.get(name, ()), flag_of(name)
+        group.add_argument(*flags, dest=name, default=argparse.SUPPRESS, **_flag_settings(option, default))
+
+
+def _flag_settings(option: Option, default: Any) -> dict[str, Any]:
+    text = option.described(default)
+    if option.kind is bool:
+        return {"help": text, "action": "store_true" if default is False else argparse.BooleanOptionalAction}
+    settings: dict[str, Any] = {"help": text, "type": option.kind, "choices": option.choices or None}
+    if option.many:
+        settings["nargs"] = "+"
+    if not option.choices:
+        settings["metavar"] = {int: "N", float: "X", str: "NAME"}[option.kind]
+    elif len("".join(option.choices)) > _MOST_CHOICE_LETTERS:
+        settings |= {"metavar": "NAME", "help": f"{text} Choices: {', '.join(option.choices)}."}
+    return settings
 
 
 def _many(metavar: str) -> dict[str, Any]:
     return {"nargs": "+", "action": "extend", "default": [], "metavar": metavar}
+
+
+def _plugin(text: str) -> str:
+    return next((name for name in _PLUGINS if name.casefold() == text.casefold()), text)
 
 
 def _positive(text: str) -> int:

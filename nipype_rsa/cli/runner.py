@@ -1,26 +1,25 @@
-"""Running workflows for the command line: the plugin, the progress bar, the log and the locks."""
+"""Running workflows for the command line: the plugin, the log and the locks."""
 
 import fcntl
 import logging
 import os
-import re
 import sys
 import time
 import zlib
 from argparse import Namespace
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from nipype import Workflow
-from tqdm import tqdm
 
 from nipype_rsa import plugins
+from nipype_rsa.cli.progress import Progress
 from nipype_rsa.core.errors import InputError, first_few
-from nipype_rsa.interfaces.publish import Publish
 from nipype_rsa.io.files import reading
 from nipype_rsa.plugins.base import Failure
+from nipype_rsa.workflows.nodes import those_set
 
 
 class Runner:
@@ -35,9 +34,7 @@ class Runner:
             "memory_gb": arguments.mem_mb and arguments.mem_mb / 1024,
             "sbatch_args": arguments.sbatch_args,
         }
-        self._plugin_args = (from_file.get("plugin_args") or {}) | {
-            name: value for name, value in given.items() if value
-        }
+        self._plugin_args = (from_file.get("plugin_args") or {}) | those_set(**given)
         if arguments.sbatch_args and self.plugin_name != "SLURM":
             raise InputError("--sbatch-args needs --plugin SLURM")
         if not hasattr(plugins, f"{self.plugin_name}Plugin"):
@@ -61,39 +58,20 @@ class Runner:
             self.log.warning(self.command)
             yield
 
-    def run(self, workflow: Workflow, label: str, local: bool = False) -> list[tuple[str, str]]:
-        """Run to the end, and return the full name of each node that failed, with the cause."""
-        workflow.base_dir, seen = str(self.work_dir), set()
-        messages: dict[str, list[str]] = {}
-        n_steps = sum(not name.endswith(("inputnode", "outputnode")) for name in workflow.list_node_names())
-        pause = 0.3 if sys.stderr.isatty() else 20
-        with tqdm(
-            total=n_steps,
-            desc=label,
-            unit="step",
-            mininterval=pause,
-            leave=False,
-            delay=1,
-            bar_format="{l_bar}{bar}| {n}/{total} steps, {elapsed}",
-        ) as bar:
-
-            def advance(node: Any, status: str) -> None:
-                if status != "start" and node.fullname not in seen:
-                    seen.add(node.fullname)
-                    bar.update()
-                    if status == "end" and isinstance(node.interface, Publish) and not local:
-                        for message in node.result.outputs.messages:
-                            messages.setdefault(message, []).append(Path(node.inputs.prefix).name)
-
-            name = "Linear" if local and self.plugin_name == "SLURM" else self.plugin_name
-            plugin = getattr(plugins, f"{name}Plugin")(self._plugin_args | {"status_callback": advance})
+    def run(self, workflow: Workflow, label: str, local: bool = False) -> list[Failure]:
+        """Run to the end, on this machine if ``local``, and return what failed."""
+        workflow.base_dir = str(self.work_dir)
+        name = "Linear" if local and self.plugin_name == "SLURM" else self.plugin_name
+        with closing(Progress(workflow, label)) as progress:
+            callbacks = {"status_callback": progress.note_status, "wait_callback": progress.note_waiting}
+            plugin = getattr(plugins, f"{name}Plugin")(self._plugin_args | callbacks)
             try:
                 workflow.run(plugin)
             except RuntimeError:
                 if not plugin.failures:
                     raise
-        self.say(f"{first_few(names, 1)}: {message}" for message, names in messages.items())
-        return [(failure.node.fullname, _cause(failure)) for failure in plugin.failures]
+        self.say(f"{first_few(names, 1)}: {message}" for message, names in progress.messages.items())
+        return plugin.failures
 
     def say(self, lines: Iterable[str]) -> None:
         """To the terminal and the log."""
@@ -118,29 +96,6 @@ def _restore(log: logging.Logger, handlers: list[logging.Handler], raise_excepti
     with suppress(OSError):
         log.handlers[0].close()
     log.handlers, logging.raiseExceptions = handlers, raise_exceptions
-
-
-def _cause(failure: Failure) -> str:
-    """The exception's own message. Nipype hands it over only as the text of a traceback."""
-    raised = re.findall(r"^\s*((?:\w+\.)*\w*(?:Error|Exception)): (.+)$", failure.traceback, re.MULTILINE)
-    bad_input = [message for kind, message in raised if kind.endswith("InputError")]
-    full_disk = re.search(r"No space left on device|Disk quota exceeded|File too large", failure.traceback)
-    if bad_input:
-        return bad_input[-1]
-    own = [
-        message if kind == "RuntimeError" else f"{kind}: {message}"
-        for kind, message in raised
-        if "NodeExecution" not in kind
-    ]
-    cause = (
-        f"{full_disk[0]}, in the work or output directory"
-        if full_disk
-        else own[-1]
-        if own
-        else failure.traceback.strip().splitlines()[-1]
-    )
-    step = ".".join(failure.node.fullname.split(".")[2:]) or failure.node.name
-    return f"{step} failed: {cause}" + f" (see {failure.crash_file})" * bool(failure.crash_file)
 
 
 def _plugin_file(path: Path | None) -> dict[str, Any]:

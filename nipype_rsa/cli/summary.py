@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -9,22 +10,32 @@ import numpy as np
 import pandas as pd
 
 from nipype_rsa.core.errors import count, first_few
+from nipype_rsa.core.metrics import MAIN_METRICS
 from nipype_rsa.io.collection import Stored, collect, scored
-from nipype_rsa.io.findings import SHORT_NAMES, headline_measures, verdict, warnings_of
+from nipype_rsa.io.findings import (
+    SHORT_NAMES,
+    best_place,
+    comparable_sets,
+    headline_measures,
+    side_by_side,
+    verdict,
+    warnings_of,
+)
 from nipype_rsa.workflows.participant import memory_estimates
 from nipype_rsa.workflows.plan import ParticipantPlan
 
 _MAX_ROWS = 8
+_MAX_NOTES = 12
 
 
 def plan_lines(plan: ParticipantPlan) -> Iterator[str]:
     assert plan.patterns
-    patterns, rows = plan.patterns, "volume" if plan.patterns.t_r else "trial"
-    shown = count(plan.trials["stimulus"].nunique(), *(("film",) if patterns.t_r else ("stimulus", "stimuli")))
-    yield (
-        f"sub-{plan.subject}: task {plan.task} in {plan.space}; {count(len(plan.trials), rows)} of {shown}, all with "
-        "features"
+    patterns, n_shown = plan.patterns, plan.trials["stimulus"].nunique()
+    rows, shown = (
+        ("volume", count(n_shown, "film")) if patterns.t_r else ("trial", count(n_shown, "stimulus", "stimuli"))
     )
+    trials = f"{count(len(plan.trials), rows)} of {shown}, all with features"
+    yield f"sub-{plan.subject}: task {plan.task} in {plan.space}; {trials}"
     yield f"  grid: {patterns.grid.describe()}; {patterns.mask.sum():,} in the mask"
     for run in patterns.runs:
         yield f"  {run.files.label}: {count(len(run.trials), rows)} kept"
@@ -38,7 +49,8 @@ def plan_lines(plan: ParticipantPlan) -> Iterator[str]:
         yield from (f"    note: {message}" for message in run.warnings)
     for job in plan.jobs:
         if job.summary:
-            yield f"  {job.title}: {job.summary}" + f"; {len(job.size.parts)} jobs" * bool(job.size.parts)
+            split = f"; {len(job.size.parts)} jobs" if job.size.parts else ""
+            yield f"  {job.key.title}: {job.summary}{split}"
             yield from (f"    note: {message}" for message in job.warnings)
     yield from (f"  note: {message}" for message in patterns.warnings)
     yield f"  expected peak memory: {max(memory_estimates(plan).values()):.1f} GB for each core in use"
@@ -46,27 +58,10 @@ def plan_lines(plan: ParticipantPlan) -> Iterator[str]:
 
 def participant_lines(output_dir: Path, plans: Sequence[ParticipantPlan]) -> Iterator[str]:
     """For each analysis, a table of one participant's regions, or of each participant's best."""
-    best: dict[str, list[dict[str, object]]] = {}
-    notes: dict[str, list[tuple[str, str]]] = {}
-    for plan in plans:
-        asked = {(job.metadata["Kind"], job.metadata["Atlas"] or "", job.metadata["Model"] or "") for job in plan.jobs}
-        stored = [one for one in collect(output_dir / f"sub-{plan.subject}") if one.key[:2] == (plan.task, plan.space)]
-        stored = [one for one in stored if one.key.run or one.key[2:5] in asked]
-        for one in scored(stored):
-            if len(plans) == 1:
-                yield from _analysis_lines(one, f"sub-{plan.subject}: ")
-            for measure in headline_measures(one) if len(plans) > 1 else ():
-                best.setdefault(f"{one.key.title}: {measure}", []).append(_best(one, measure))
-        for message in warnings_of(stored):
-            # Notes that differ only in their counts are shown once.
-            notes.setdefault(re.sub(r"\d[\d,]*", "", message), []).append((f"sub-{plan.subject}", message))
-    for title, rows in best.items():
-        yield f"\n{title}"
-        yield from _table_lines(pd.DataFrame(rows), "participant")
-    yield from [""] * bool(notes)
-    for (subject, message), *alike in list(notes.values())[:12]:
-        yield f"Note ({subject}{f', and {len(alike)} more like it' * bool(alike)}): {message}"
-    yield from [f"... and {count(len(notes) - 12, 'more note')}, in the reports and sidecars"] * (len(notes) > 12)
+    stored = {plan.subject: _stored_by(plan, output_dir) for plan in plans}
+    analyses = [one for own in stored.values() for one in scored(own)]
+    yield from _one_participant_lines(analyses) if len(plans) == 1 else _best_region_lines(analyses)
+    yield from _note_lines(stored)
 
 
 def group_lines(output_dir: Path) -> Iterator[str]:
@@ -91,10 +86,50 @@ def failure_lines(failures: Mapping[str, Sequence[str]]) -> Iterator[str]:
             causes.setdefault(message, []).append(f"sub-{subject}")
     yield from (f"nipype-rsa: error: {first_few(subjects, 8)}: {cause}" for cause, subjects in causes.items())
     if 0 < len(failed := [f"sub-{subject}" for subject, messages in failures.items() if messages]) < len(failures):
-        yield (
-            f"Failed: {', '.join(failed)}. The other {count(len(failures) - len(failed), 'participant')} had no "
-            "problem."
-        )
+        others = count(len(failures) - len(failed), "participant")
+        yield f"Failed: {', '.join(failed)}. The other {others} had no problem."
+
+
+def _stored_by(plan: ParticipantPlan, output_dir: Path) -> list[Stored]:
+    """The runs and analyses of this call, without those of earlier ones."""
+    asked = {job.key for job in plan.jobs}
+    stored = collect(output_dir / f"sub-{plan.subject}")
+    return [one for one in stored if one.key in asked or (one.key.run and one.key.scope == (plan.task, plan.space))]
+
+
+def _one_participant_lines(analyses: Sequence[Stored]) -> Iterator[str]:
+    for one in analyses:
+        yield from _analysis_lines(one, f"{one.owner}: ")
+    for sets in comparable_sets(analyses):
+        _, sentence, table = side_by_side(sets)
+        yield f"\n{sets[0].owner}: Feature sets side by side in {sets[0].key.atlas}. {sentence}"
+        best_first = table.iloc[np.argsort(-table.max(axis=1).to_numpy(), kind="stable")]
+        yield from _table_lines(best_first.rename_axis("Region").reset_index(allow_duplicates=True), "region")
+
+
+def _best_region_lines(analyses: Sequence[Stored]) -> Iterator[str]:
+    tables: dict[str, list[dict[str, object]]] = defaultdict(list)
+    for one in analyses:
+        for measure in headline_measures(one):
+            tables[f"{one.key.title}: {measure}"].append(_best_row(one, measure))
+    for title, rows in tables.items():
+        yield f"\n{title}"
+        yield from _table_lines(pd.DataFrame(rows), "participant")
+
+
+def _note_lines(stored: Mapping[str, Sequence[Stored]]) -> Iterator[str]:
+    """Notes that differ only in their counts are shown once."""
+    notes: dict[str, list[tuple[str, str]]] = defaultdict(list)
+    for subject, own in stored.items():
+        for message in warnings_of(own):
+            notes[re.sub(r"\d[\d,]*", "", message)].append((subject, message))
+    if notes:
+        yield ""
+    for (subject, message), *alike in list(notes.values())[:_MAX_NOTES]:
+        others = f", and {len(alike)} more like it" if alike else ""
+        yield f"Note (sub-{subject}{others}): {message}"
+    if len(notes) > _MAX_NOTES:
+        yield f"... and {count(len(notes) - _MAX_NOTES, 'more note')}, in the reports and sidecars"
 
 
 def _analysis_lines(one: Stored, prefix: str) -> Iterator[str]:
@@ -104,22 +139,19 @@ def _analysis_lines(one: Stored, prefix: str) -> Iterator[str]:
         return
     scope = f" (p-values hold for {holds})" if (holds := one.metadata.get("HoldsFor")) else ""
     yield f"\n{prefix}{one.key.title}{scope}"
-    others = [name for name in list(SHORT_NAMES)[:4] if name not in measures]
-    columns = [prefix + name for name in measures for prefix in ("", "p_", "pfwe_")] + others
-    table = one.scores.sort_values(measures[0], ascending=False).filter(["name", *columns])
-    headings = (
-        SHORT_NAMES
-        | {"name": "Region"}
-        | {f"{p}_{name}": label for name in measures for p, label in (("p", "p"), ("pfwe", "FWE p"))}
-    )
+    headings = {"name": "Region"}
+    for name in measures:
+        headings |= {name: SHORT_NAMES.get(name, name), f"p_{name}": "p", f"pfwe_{name}": "FWE p"}
+    headings |= {name: heading for name, heading in SHORT_NAMES.items() if name in MAIN_METRICS}
+    table = one.scores.sort_values(measures[0], ascending=False).filter(list(headings))
     yield from _table_lines(table.rename(columns=headings), "region")
 
 
-def _best(one: Stored, measure: str) -> dict[str, object]:
-    top = one.scores.iloc[one.scores[measure].fillna(-np.inf).argmax()]
-    row = {"Participant": f"sub-{one.subject}", "Best region": top.get("name", "peak"), "Score": top[measure]}
+def _best_row(one: Stored, measure: str) -> dict[str, object]:
+    place, best = best_place(one, measure)
+    row = {"Participant": one.owner, "Best region" if one.key.atlas else "Peak": place, "Score": best[measure]}
     if (corrected := one.scores.get(f"pfwe_{measure}")) is not None:
-        row |= {"FWE p": top[f"pfwe_{measure}"], "Significant": f"{(corrected <= 0.05).sum():,} of {len(corrected):,}"}
+        row |= {"FWE p": best[f"pfwe_{measure}"], "Significant": f"{(corrected <= 0.05).sum():,} of {len(corrected):,}"}
     return row
 
 

@@ -1,7 +1,11 @@
 """The package's exception and warning, and helpers for their messages."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
+
+Item = TypeVar("Item")
 
 
 class InputError(ValueError):
@@ -19,9 +23,26 @@ def first_few(items: Iterable[object], most: int = 5) -> str:
     return ", ".join(names[:most]) + rest
 
 
+def repeated(items: Iterable[Item]) -> list[Item]:
+    """Those that are there more than once."""
+    return [item for item, times in Counter(items).items() if times > 1]
+
+
 def count(number: int, noun: str, plural: str | None = None) -> str:
     """``"1 voxel"``, ``"2,000 voxels"``."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+class Problems(list[str]):
+    """Collects bad input, so that all of it is reported at once."""
+
+    @contextmanager
+    def collect(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError as error:
+            if str(error) not in self:
+                self.append(str(error))
 
 
 @contextmanager

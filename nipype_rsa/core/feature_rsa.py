@@ -153,7 +153,6 @@ class FeatureRSA(Analysis):
 
     def observe(self, patterns: Any, regions: Regions, workers: Workers) -> Result:
         engine, design, model = self.engine, self.design, self.model
-        settings, notes = self.settings(), self.warnings()
         retainer = Retainer(design, model, regions) if model.return_predictions or model.return_rdm_vectors else None
         n_voxels = np.zeros(len(regions), dtype=np.int64)
         metrics = np.full((len(METRICS), len(regions)), np.nan)
@@ -189,8 +188,8 @@ class FeatureRSA(Analysis):
         }
         return Result(
             scores=region_table(regions.ids, regions.sizes, n_voxels, columns, failed),
-            settings=settings,
-            notes=notes,
+            settings=self.settings(),
+            notes=self.warnings(),
             folds=pd.DataFrame(folds, copy=False),
             predictions=retainer.predictions if retainer else None,
             rdm_vectors=retainer.rdm_vectors if retainer else None,

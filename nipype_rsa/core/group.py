@@ -79,6 +79,11 @@ def p_over_participants(
     return {f"{name}_": summary[name] for name in P_VALUES}
 
 
+def least_p(n_participants: int, two_sided: bool = False) -> float:
+    """The smallest p-value that sign flips can give."""
+    return 0.5 ** (n_participants - two_sided)
+
+
 def draws_cover_stimuli(stimuli: Sequence[np.ndarray], draw_ids: Sequence[str]) -> bool:
     """False if most participants saw the same stimuli but their draws did not relabel those alike."""
     viewers = Counter(name for shown in stimuli for name in shown)

@@ -22,6 +22,13 @@ class Option:
     high: float = math.inf
     many: bool = False
 
+    def described(self, default: Any) -> str:
+        """The help, with this default."""
+        if default is None or default is False:
+            return self.help
+        shown = " ".join(default) if self.many else "on" if default is True else default
+        return f"{self.help} Default: {shown}."
+
     def checked(self, name: str, value: Any) -> Any:
         """Return the value as plain Python, or refuse it."""
         if value is None and self.default is None:
@@ -45,6 +52,10 @@ class Option:
             wanted += f" and at most {self.high:g}" if self.high < math.inf else ""
             raise InputError(f"{name} must be {wanted}; got {value!r}")
         return plain
+
+
+def flag_of(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
 
 
 def option(kind: type, default: Any, help: str, **valid: Any) -> Any:

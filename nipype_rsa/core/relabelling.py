@@ -48,6 +48,11 @@ class Relabelling:
         # In the order of their text, so that the ID 7 and the ID "7" get the same draws.
         self._order = np.argsort(rows.names.astype(str), kind="stable")
         self._strata = (run_sets(schedule) if scheme == "within" else np.zeros_like(kinds))[self._order]
+        if scheme != "predictions" and self._n_distinct == 1:
+            raise InputError(
+                f"under the {scheme} scheme this design has too few distinct relabellings for a test: only its own. "
+                "Stimuli that may be exchanged must differ in their features; see the other permutation schemes"
+            )
 
     def generator(self, draw: int) -> np.random.Generator:
         return np.random.default_rng([self.seed, draw])
@@ -79,25 +84,22 @@ class Relabelling:
         }
 
     def warnings(self, n_permutations: int) -> list[str]:
-        """Say so if the design has fewer relabellings than the draws ask for, and refuse if it has only its own."""
         if self.scheme == "predictions":
             return ["Shuffling predictions gives too many false positives. Use it only to reproduce rMVPA."]
-        if self.scheme == "circular":
-            log_count = sum(np.log(len(cycle)) for _, cycle, _ in self._cycles if np.ptp(self._kinds[cycle]))
-        else:
-            log_count = log_arrangements(self._strata, self._kinds[self._order])
-        n_distinct = round(np.exp(min(log_count, 40)))
-        if n_distinct == 1:
-            raise InputError(
-                f"under the {self.scheme} scheme this design has too few distinct relabellings for a test: only its "
-                "own. Stimuli that may be exchanged must differ in their features; see the other permutation schemes"
-            )
-        if n_distinct > n_permutations:
+        if (n_distinct := self._n_distinct) > n_permutations:
             return []
         return [
             f"Under the {self.scheme} scheme this design has only {n_distinct:,} distinct relabellings, too few for "
             f"{n_permutations:,} draws: p cannot fall much below {1 / n_distinct:.2g}."
         ]
+
+    @cached_property
+    def _n_distinct(self) -> int:
+        if self.scheme == "circular":
+            log_count = sum(np.log(len(cycle)) for _, cycle, _ in self._cycles if np.ptp(self._kinds[cycle]))
+        else:
+            log_count = log_arrangements(self._strata, self._kinds[self._order])
+        return round(np.exp(min(log_count, 40)))
 
     @cached_property
     def _cycles(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:

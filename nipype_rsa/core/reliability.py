@@ -34,15 +34,15 @@ def split_half_reliability(patterns: Any, plan: FoldPlan, regions: Regions, work
         chunk = load_chunk(patterns, regions, positions, [trials])
         if len(chunk.regions):
             means = group_means(plan.normalized(chunk.values).take(trials, axis=1), halves)
-            first, second = (
-                np.ascontiguousarray(half - half.mean(axis=1, keepdims=True))
-                for half in (means[:, ::2], means[:, 1::2])
-            )
+            first, second = _centred(means[:, ::2]), _centred(means[:, 1::2])
             unit = Scaling(np.zeros(len(first)), np.ones(len(first)), np.ones(len(first)))
             prediction = Prediction(first, chunk.regions.columns, np.empty(0))
-            reliability[chunk.positions] = match(
-                prediction, second, unit, chunk.regions, raw=False, ranked=False
-            ).means()[:, 0]
+            matches = match(prediction, second, unit, chunk.regions, raw=False, ranked=False)
+            reliability[chunk.positions] = matches.means()[:, 0]
 
     workers.run(measure, regions.chunks(1 + 2**21 // len(runs), 2**20), "Reliability")
     return reliability
+
+
+def _centred(half: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(half - half.mean(axis=1, keepdims=True))

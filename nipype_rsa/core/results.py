@@ -57,7 +57,7 @@ class Result:
     @property
     def warnings(self) -> list[str]:
         """Everything that a reader of the scores should know."""
-        return self.notes + _score_warnings(self.scores)
+        return list(dict.fromkeys(self.notes + _score_warnings(self.scores)))
 
     def warned(self) -> "Result":
         """Raise each warning as an `AnalysisWarning` at the user's call."""
@@ -80,6 +80,8 @@ def region_table(
 
 
 def _score_warnings(scores: pd.DataFrame) -> list[str]:
+    if "status" not in scores:
+        return []
     messages = []
     of_all = f"of {count(len(scores), 'region')}"
     if (dropped := scores["n_dropped_voxels"].values).any():

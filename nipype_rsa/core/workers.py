@@ -54,8 +54,8 @@ def progress_bar(steps: Iterable[Any] | None, label: str, total: int) -> Any:
     from tqdm.auto import tqdm
 
     pause = 0.5 if sys.stderr.isatty() else 20
-    layout = "{l_bar}{bar}| {n}/{total}, {elapsed} so far"
-    return tqdm(steps, desc=label, total=total, delay=2, mininterval=pause, leave=False, bar_format=layout)
+    layout = "{l_bar}{bar}| {n}/{total}, {elapsed} so far{postfix}"
+    return tqdm(steps, desc=label, total=total, delay=2, mininterval=pause, miniters=0, leave=False, bar_format=layout)
 
 
 def blas_threads(n_threads: int) -> AbstractContextManager[Any]:

@@ -13,8 +13,10 @@ from nipype_rsa.core.folds import FoldPlan, PlannedRows
 from nipype_rsa.core.inference import with_inference
 from nipype_rsa.core.regions import Regions
 from nipype_rsa.core.results import Result
+from nipype_rsa.core.settings import PermutationOptions
 from nipype_rsa.interfaces.base import Files
-from nipype_rsa.interfaces.patterns import RegionInputs, RegionInterface
+from nipype_rsa.interfaces.inputs import InFile
+from nipype_rsa.interfaces.regions import RegionInputs, RegionInterface
 from nipype_rsa.io.atlases import NamedRegions
 from nipype_rsa.io.outputs import Outputs
 from nipype_rsa.io.parts import join_parts, save_part
@@ -39,7 +41,7 @@ class AnalysisInputs(RegionInputs):
     part = traits.Tuple(
         *[traits.Int()] * 4, desc="do one share only: share i of n of the regions, and draws from a to b"
     )
-    part_files = InputMultiObject(File(exists=True), desc="join these shares, in place of doing the work")
+    part_files = InputMultiObject(InFile(), desc="join these shares, in place of doing the work")
 
 
 class AnalysisOutputs(Files):
@@ -52,6 +54,11 @@ class AnalysisOutputs(Files):
 class AnalysisInterface(RegionInterface):
     #: The inputs that sidecars list as sources.
     sources: tuple[str, ...]
+
+    @property
+    def kind(self) -> str:
+        """feature, standard or vector."""
+        raise NotImplementedError
 
     def prepare(self, trials: pd.DataFrame) -> Prepared:
         """Read and check all that needs no patterns."""
@@ -85,8 +92,14 @@ class AnalysisInterface(RegionInterface):
             result, result.null = observed, null or None
         if result.null:
             result.scores = with_inference(result.scores, result.null)
-        settings = {"random_seed": analysis.test.random_seed, "n_permutations": 0} | result.settings | prepared.settings
-        settings |= {"searchlight_radius": self.get("searchlight_radius")}
-        metadata = {"Settings": settings, "Warnings": prepared.notes + result.warnings}
-        outputs = self.outputs_in(folder, metadata, *self.sources, "atlas")
+        result.settings |= prepared.settings | {"searchlight_radius": self.get("searchlight_radius")}
+        result.notes = prepared.notes + result.notes
+        outputs = self.outputs_of(result, folder, "atlas")
         return self.export(outputs, result, prepared, store, named) | {"out_files": outputs.files}
+
+    def outputs_of(self, result: Result, folder: Path, *more_sources: str) -> Outputs:
+        """The sidecars say enough for `GroupTest`. A study's workflow adds its own names for the atlas and model."""
+        settings = {"random_seed": self.options(PermutationOptions).random_seed, "n_permutations": 0} | result.settings
+        atlas = None if self.get("searchlight_radius") else "regions"
+        metadata = {"Kind": self.kind, "Atlas": atlas, "Settings": settings, "Warnings": result.warnings}
+        return self.outputs_in(folder, metadata, *self.sources, *more_sources)

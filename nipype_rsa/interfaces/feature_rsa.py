@@ -8,19 +8,20 @@ import pandas as pd
 from nipype.interfaces.base import File, InputMultiObject, traits
 
 from nipype_rsa.core.design import FeatureDesign
-from nipype_rsa.core.errors import blame
+from nipype_rsa.core.errors import InputError, blame
 from nipype_rsa.core.feature_rsa import FeatureRSA
 from nipype_rsa.core.films import FilmPlan, plan_films
 from nipype_rsa.core.folds import FoldPlan, plan_folds
 from nipype_rsa.core.metrics import MEASURES
-from nipype_rsa.core.model import FeatureModel
+from nipype_rsa.core.model import BLOCKED_TUNING, STUDY_DEFAULTS, FeatureModel
 from nipype_rsa.core.rdm.evidence import predicted_and_observed
+from nipype_rsa.core.rdm.rdms import RDMs
 from nipype_rsa.core.regions import Regions
 from nipype_rsa.core.reliability import split_half_reliability
 from nipype_rsa.core.results import Result
 from nipype_rsa.core.settings import FoldOptions, PermutationOptions, TrialModel
 from nipype_rsa.interfaces.analysis import AnalysisInputs, AnalysisInterface, AnalysisOutputs, Prepared
-from nipype_rsa.interfaces.base import option_inputs
+from nipype_rsa.interfaces.inputs import InFile, option_inputs
 from nipype_rsa.io.atlases import NamedRegions
 from nipype_rsa.io.features import open_stimulus_table
 from nipype_rsa.io.names import as_label
@@ -29,18 +30,18 @@ from nipype_rsa.io.store import PatternStore
 from nipype_rsa.io.tables import require_column
 from nipype_rsa.io.time_series import read_samples
 
+_N_DRAWS = 1000
+
 
 class FitFeatureRSAInputs(
     AnalysisInputs,
-    option_inputs(FeatureModel),  # type: ignore[misc]
-    option_inputs(FoldOptions),  # type: ignore[misc]
-    option_inputs(PermutationOptions, "random_seed", "permutation_scheme"),  # type: ignore[misc]
-    option_inputs(TrialModel, "hrf"),  # type: ignore[misc]
+    option_inputs(FeatureModel, defaults=STUDY_DEFAULTS | BLOCKED_TUNING),
+    option_inputs(FoldOptions),
+    option_inputs(PermutationOptions, "random_seed", "permutation_scheme"),
+    option_inputs(TrialModel, "hrf"),
 ):
-    features = File(
-        exists=True, mandatory=True, xor=["similarity"], desc="a table or array with a row for each stimulus"
-    )
-    similarity = File(exists=True, mandatory=True, xor=["features"], desc="a square table labelled by stimulus")
+    features = InFile(xor=["similarity"], desc="a table or array with a row for each stimulus")
+    similarity = InFile(xor=["features"], desc="a square table labelled by stimulus")
     similarity_k = traits.Int(desc="the dimensions to keep of a similarity matrix; by default those above 1")
     repetition_time = traits.Float(desc="makes it a time series: rows are volumes, and features are sampled in time")
     lags = InputMultiObject(traits.Float(), desc="time series: delays in seconds, in place of the HRF")
@@ -57,16 +58,17 @@ class FitFeatureRSA(AnalysisInterface):
 
     input_spec = FitFeatureRSAInputs
     output_spec = FitFeatureRSAOutputs
+    kind = "feature"
     sources = ("features", "similarity")
 
     def test_options(self) -> PermutationOptions:
-        return PermutationOptions(**self.given(PermutationOptions))
+        return self.options(PermutationOptions)
 
     def prepare(self, trials: pd.DataFrame) -> Prepared:
-        path, test = self.get("features") or self.inputs.similarity, self.test_options()
-        plan, design, settings = (
-            self._film_design(path, trials) if self.get("repetition_time") else self._design(path, trials)
-        )
+        if not (path := self.get("features") or self.get("similarity")):
+            raise InputError("features is needed: a table with a row for each stimulus. Or give similarity")
+        make_design, test = self._film_design if self.get("repetition_time") else self._design, self.test_options()
+        plan, design, settings = make_design(path, trials)
         test, notes = plan.test_options(test) if isinstance(plan, FilmPlan) else (test, [])
         given, by_block = self.given(FeatureModel), plan.n_blocks > 2
         if self.get("searchlight_radius"):
@@ -76,7 +78,6 @@ class FitFeatureRSA(AnalysisInterface):
             notes.append(f"Two folds are too few for blocked tuning, so the selector is {model.selector}.")
         with blame(path):
             analysis = FeatureRSA(design, model, test)
-            analysis.warnings()
         settings |= plan.settings() | {"n_features": design.features.shape[1], "n_trials": len(trials)}
         return Prepared(analysis, plan.stimuli.names, plan, settings, notes)
 
@@ -98,21 +99,20 @@ class FitFeatureRSA(AnalysisInterface):
         if named.names is None:
             names = {metric: f"meas-{as_label(metric)}" for metric in MEASURES}
             return written | {"maps": outputs.maps(names, store.grid, result.scores)}
-        assert result.folds is not None and prepared.plan and isinstance(prepared.analysis, FeatureRSA)
+        assert result.folds is not None and prepared.plan
         written["scores"] = outputs.table("metrics.tsv", with_names(result.scores, named.names))
         written["folds"] = outputs.table("folds.tsv", with_names(result.folds, named.names))
-        if prepared.plan.one_fold_per_run:
-            for number, run in enumerate(prepared.plan.runs.names, 1):
-                own = result.folds[result.folds["fold"] == run].drop(columns="fold").set_index("region")
-                table = result.scores[["n_voxels", "status"]].join(own)
-                outputs.table(f"run{number}_metrics.tsv", with_names(table, named.names))
+        for number, run in enumerate(prepared.plan.runs.names if prepared.plan.one_fold_per_run else (), 1):
+            own = result.folds[result.folds["fold"] == run].drop(columns="fold").set_index("region")
+            table = result.scores[["n_voxels", "status"]].join(own)
+            outputs.table(f"run{number}_metrics.tsv", with_names(table, named.names))
         for name, kept in (("predictions", result.predictions), ("rdm_vectors", result.rdm_vectors)):
             if kept is not None:
                 written[name] = outputs.record(f"{as_label(name)}.h5", kept)
         if (discrimination := result.scores["pattern_discrimination"]).notna().any():
-            best = named.regions.take(np.flatnonzero(named.regions.ids == discrimination.idxmax()))
-            rdms = predicted_and_observed(prepared.analysis.engine, prepared.rows(store), best)
-            outputs.record("desc-best_relmat.h5", rdms, Region=named.names[best.ids[0]])
+            best = discrimination.idxmax()
+            rdms = _rdms_of(best, named.regions, result.folds, prepared, store)
+            outputs.record("desc-best_relmat.h5", rdms, Region=named.names[best])
         return written
 
     def _design(self, path: str, trials: pd.DataFrame) -> tuple[FoldPlan, FeatureDesign, dict[str, Any]]:
@@ -120,7 +120,7 @@ class FitFeatureRSA(AnalysisInterface):
         stimuli, runs = self.trial_labels(trials, source.id_name)
         is_similarity, shown = bool(self.get("similarity")), stimuli.names.tolist()
         table = source.square(shown) if is_similarity else source.features(shown)
-        plan = plan_folds(stimuli, runs, FoldOptions(**self.given(FoldOptions)), self.get("random_seed", 0))
+        plan = plan_folds(stimuli, runs, self.options(FoldOptions), self.get("random_seed", 0))
         k = self.get("similarity_k", 0) if is_similarity else None
         with blame(path):
             return plan, plan.design(table, k), {"similarity_k": k} if is_similarity else {}
@@ -129,9 +129,7 @@ class FitFeatureRSA(AnalysisInterface):
         (films, runs), lags, hrf = self.trial_labels(trials), self.get("lags"), self.get("hrf", TrialModel.hrf)
         times = trials[require_column(trials, "time")].to_numpy(dtype=np.float64)
         volumes = np.array(trials.get("volume", np.arange(len(trials))), dtype=np.int64)
-        plan = plan_films(
-            films, times, runs, volumes, self.inputs.repetition_time, lags, FoldOptions(**self.given(FoldOptions))
-        )
+        plan = plan_films(films, times, runs, volumes, self.inputs.repetition_time, lags, self.options(FoldOptions))
         with blame(path):
             design = plan.film_design(read_samples(path, films.names.tolist()), hrf, lags)
         return plan, design, {"delay": list(lags) if lags else hrf}
@@ -139,7 +137,7 @@ class FitFeatureRSA(AnalysisInterface):
 
 class PermutationTestInputs(
     FitFeatureRSAInputs,
-    option_inputs(PermutationOptions, "n_permutations", "permutation_metrics"),  # type: ignore[misc]
+    option_inputs(PermutationOptions, "n_permutations", "permutation_metrics", defaults={"n_permutations": _N_DRAWS}),
 ):
     pass
 
@@ -150,4 +148,13 @@ class PermutationTest(FitFeatureRSA):
     input_spec = PermutationTestInputs
 
     def test_options(self) -> PermutationOptions:
-        return replace(super().test_options(), n_permutations=self.get("n_permutations", 1000))
+        return replace(super().test_options(), n_permutations=self.get("n_permutations", _N_DRAWS))
+
+
+def _rdms_of(region: int, regions: Regions, folds: pd.DataFrame, prepared: Prepared, store: PatternStore) -> RDMs:
+    assert isinstance(prepared.analysis, FeatureRSA)
+    engine = prepared.analysis.engine
+    chosen = folds.loc[folds["region"] == region, engine.estimator.parameter].to_numpy()
+    return predicted_and_observed(
+        engine, prepared.rows(store), regions.take(np.flatnonzero(regions.ids == region)), chosen
+    )

@@ -1,4 +1,4 @@
-"""Nodes that read a participant's patterns, and regions over them."""
+"""Nodes that read a participant's patterns."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -8,80 +8,62 @@ import numpy as np
 import pandas as pd
 from nipype.interfaces.base import File, InputMultiObject, TraitedSpec, traits
 
-from nipype_rsa.core.errors import InputError, blame
-from nipype_rsa.core.labels import Labels, as_labels, in_order_seen
-from nipype_rsa.interfaces.base import Files, Inputs, Interface, text_list
-from nipype_rsa.io.atlases import NamedRegions, load_regions
-from nipype_rsa.io.estimates import GLMSINGLE_FORMATS, count_glmsingle, read_glmsingle
-from nipype_rsa.io.events import default_stimulus_column, stimulus_ids
-from nipype_rsa.io.grids import Grid, brain_mask, common_mask, data_mask, open_grid, read_mask
+from nipype_rsa.core.errors import InputError
+from nipype_rsa.interfaces.base import Interface
+from nipype_rsa.interfaces.inputs import InFile, Inputs, strings_in, text_list
+from nipype_rsa.io.glmsingle import GLMSINGLE_FORMATS, read_glmsingle
+from nipype_rsa.io.grids import Grid, open_grid
+from nipype_rsa.io.masks import brain_mask, common_mask, data_mask, read_mask
 from nipype_rsa.io.store import PatternStore, write_store
-from nipype_rsa.io.tables import find_column, read_table
+from nipype_rsa.io.trial_tables import map_order, read_trial_tables, without_nuisance_rows
 
 
 class PatternInputs(Inputs):
     patterns = InputMultiObject(
-        File(exists=True), desc="a 4D image, one for each run, a list of 3D images, or GatherPatterns' file"
+        traits.Either(InFile(), traits.List(InFile())),
+        desc="needed: a 4D image, a list of 3D images, either of those for each run, or GatherPatterns' file",
     )
     trials = InputMultiObject(
-        File(exists=True), desc="a table with a row for each map and a run column, or a table for each run"
+        InFile(), desc="needed with images: a table with a row for each map and a run column, or a table for each run"
     )
-    mask = InputMultiObject(File(exists=True), desc="masks to intersect; by default, wherever the patterns hold data")
+    mask = InputMultiObject(InFile(), desc="masks to intersect; by default, wherever the patterns hold data")
+    stimulus_column = text_list(
+        "the trial columns that name the stimulus; by default the one named like a model's first, else stimulus"
+    )
 
 
 class PatternInterface(Interface):
     def read_trials(self) -> pd.DataFrame:
-        """A row for each map, with its ``run``."""
+        """A row for each trial, with its ``run``."""
         if stored := self._stored():
             return stored.trials
-        if not (paths := self.get("trials")):
-            raise InputError("trials is needed: a table with a row for each map")
-        tables = [read_table(path) for path in paths]
-        column = find_column(tables[0].columns, "run") or find_column(tables[0].columns, "block")
-        if len(tables) == 1 and column:
-            if (blank := tables[0].index[tables[0][column] == ""]).size:
-                raise InputError(f"{paths[0]}: line {blank[0]} has no {column}")
-            return tables[0].assign(run=tables[0][column])
-        return pd.concat([table.assign(run=str(number)) for number, table in enumerate(tables, 1)]).fillna("")
+        return without_nuisance_rows(self._read_rows(), self.get("stimulus_column", ()))
 
     def open_store(self, folder: Path, trials: pd.DataFrame) -> PatternStore:
         """The patterns in the form that analyses read, gathered into this folder if they are images."""
         if stored := self._stored():
             return stored
-        paths, pickles = [Path(path) for path in self.inputs.patterns], self.get("allow_pickle", False)
-        reference = self.get("reference") or self.inputs.patterns[0]
-        grid = open_grid(reference)
-        n_maps = sum(
-            count_glmsingle(p, grid, pickles) if p.suffix in GLMSINGLE_FORMATS else grid.require(p).n_maps
-            for p in paths
-        )
-        if not self.get("order") and n_maps != len(trials):
-            raise InputError(f"{paths[0]}: the patterns have {n_maps} maps, but there are {len(trials)} trials")
-        mask, order = self._mask(grid, paths), np.array(self.get("order") or range(n_maps))
-        write_store(folder / "patterns.h5", _maps(grid, paths, mask, pickles), order, trials, mask, reference)
-        return PatternStore(folder / "patterns.h5")
+        paths = self.pattern_files()
+        grid = open_grid(paths[0])
+        order = map_order(paths, [grid.require(path).n_maps for path in paths], self._read_rows(), trials)
+        masks = self.get("mask", ())
+        mask = (common_mask([read_mask(grid, path) for path in masks], masks) if masks else data_mask(grid, paths))[0]
+        maps = (block for path in paths for block in grid.stream(path, mask))
+        return write_store(folder / "patterns.h5", maps, order, trials, mask, paths[0])
 
-    def _mask(self, grid: Grid, paths: Sequence[Path]) -> np.ndarray:
-        masks = [read_mask(grid, path) for path in self.get("mask", ())]
-        masks += [brain_mask(grid, path, None) for path in self.get("unmasked_runs", ())]
-        return (
-            common_mask(masks, [*self.get("mask", ()), *self.get("unmasked_runs", ())])[0]
-            if masks
-            else data_mask(grid, paths)[0]
-        )
+    def pattern_files(self) -> list[Path]:
+        if not (paths := list(map(Path, strings_in(self.get("patterns"))))):
+            raise InputError("patterns is needed: a 4D image, or a list of images")
+        return paths
+
+    def _read_rows(self) -> pd.DataFrame:
+        if not (paths := self.get("trials")):
+            raise InputError("trials is needed: a table with a row for each map")
+        return read_trial_tables(paths)
 
     def _stored(self) -> PatternStore | None:
-        if not (paths := self.get("patterns")):
-            raise InputError("patterns is needed: a 4D image, or a list of images")
-        return PatternStore(paths[0]) if paths[0].endswith(".h5") else None
-
-
-class GatherPatternsInputs(PatternInputs):
-    trial_rows = traits.Dict(traits.Str(), traits.List(), hash_files=False, desc="the trial table itself, by column")
-    order = traits.List(traits.Int(), hash_files=False, desc="each trial's place among the maps, if they differ")
-    unmasked_runs = InputMultiObject(File(exists=True), desc="BOLD runs whose computed masks join the intersection")
-    reference = File(exists=True, desc="an image on the grid, for GLMsingle's files, which have none")
-    allow_pickle = traits.Bool(desc="load GLMsingle's .npy files, which can run code")
+        path = self.pattern_files()[0]
+        return PatternStore(path) if path.suffix == ".h5" else None
 
 
 class GatherPatternsOutputs(TraitedSpec):
@@ -91,66 +73,47 @@ class GatherPatternsOutputs(TraitedSpec):
 class GatherPatterns(PatternInterface):
     """Read a participant's images once, into a working file that several nodes can read in chunks."""
 
-    input_spec = GatherPatternsInputs
+    input_spec = PatternInputs
     output_spec = GatherPatternsOutputs
 
     def work(self, folder: Path) -> dict[str, Any]:
-        trials = pd.DataFrame(dict(rows)) if (rows := self.get("trial_rows")) else self.read_trials()
-        return {"patterns": str(self.open_store(folder, trials).path)}
+        return {"patterns": str(self.open_store(folder, self.read_trials()).path)}
 
 
-class RegionInputs(PatternInputs):
-    atlas = InputMultiObject(
-        File(exists=True), desc="a label image, or several binary masks; by default the mask is the one region"
+class GatherPlannedInputs(Inputs):
+    patterns = InputMultiObject(InFile(), mandatory=True, desc="images, or GLMsingle's files")
+    trial_rows = traits.Dict(
+        traits.Str(), traits.List(), mandatory=True, hash_files=False, desc="the trials, by column"
     )
-    atlas_labels = File(exists=True, desc="the regions' names; by default the .tsv or .txt beside the atlas")
-    searchlight_radius = traits.Float(desc="in mm, in place of an atlas")
-    mesh = File(exists=True, desc="either hemisphere's mesh, for a searchlight on the surface")
-    stimulus_column = text_list(
-        "the trial columns that name the stimulus; by default the one named like a model's first"
-    )
+    order = traits.List(traits.Int(), hash_files=False, desc="each trial's place among the maps, if they differ")
+    mask = InputMultiObject(InFile(), desc="masks to intersect; by default, wherever the patterns hold data")
+    unmasked_runs = InputMultiObject(InFile(), desc="BOLD runs whose computed masks join the intersection")
+    reference = InFile(desc="an image on the grid, for GLMsingle's files, which have none")
+    allow_pickle = traits.Bool(False, usedefault=True, desc="load GLMsingle's .npy files, which can run code")
 
 
-class RegionInterface(PatternInterface):
-    def read_regions(self, grid: Grid, mask: np.ndarray) -> NamedRegions:
-        return load_regions(
-            grid, mask, *(self.get(name) for name in ("atlas", "atlas_labels", "searchlight_radius", "mesh"))
-        )
+class GatherPlanned(Interface):
+    """`GatherPatterns` for a study, whose plan has already paired the maps with their trials."""
 
-    def trial_labels(self, trials: pd.DataFrame, id_name: str = "") -> tuple[Labels, Labels]:
-        """Each trial's stimulus and run."""
-        with blame(self.get("trials", ["the trial table"])[0]):
-            columns = self.get("stimulus_column") or default_stimulus_column(
-                trials.columns, id_name, "stimulus", "condition"
-            )
-            return self.labels_by(trials, columns), in_order_seen(trials["run"].astype(str))
-
-    @staticmethod
-    def labels_by(trials: pd.DataFrame, columns: Sequence[str]) -> Labels:
-        stimuli = stimulus_ids(trials, columns)
-        if n_blank := int((stimuli == "").sum()):
-            raise InputError(f"{n_blank} of the {len(stimuli)} trials have no {' and '.join(columns)}")
-        return as_labels(stimuli, len(trials), "stimuli")
-
-
-class ResampleAtlas(RegionInterface):
-    """Write an atlas as it was analysed: on the data's grid, and NaN outside their mask."""
-
-    input_spec = RegionInputs
-    output_spec = Files
+    input_spec = GatherPlannedInputs
+    output_spec = GatherPatternsOutputs
 
     def work(self, folder: Path) -> dict[str, Any]:
-        store = self.open_store(folder, self.read_trials())
-        named, labels = self.read_regions(store.grid, store.mask), np.zeros(store.shape[1])
-        labels[named.regions.columns] = np.repeat(named.regions.ids, named.regions.sizes)
-        outputs = self.outputs_in(folder, {"Settings": {"interpolation": "nearest"}}, "atlas")
-        outputs.image("dseg", store.grid, labels, store.mask)
-        return {"out_files": outputs.files}
+        paths, trials = list(map(Path, self.inputs.patterns)), pd.DataFrame(dict(self.inputs.trial_rows))
+        reference = Path(self.get("reference", paths[0]))
+        grid = open_grid(reference)
+        mask, order = self._mask(grid, paths), np.array(self.get("order") or range(len(trials)))
+        store = write_store(folder / "patterns.h5", self._maps(grid, paths, mask), order, trials, mask, reference)
+        return {"patterns": str(store.path)}
 
+    def _mask(self, grid: Grid, paths: Sequence[Path]) -> np.ndarray:
+        given, computed = self.get("mask", []), self.get("unmasked_runs", [])
+        masks = [read_mask(grid, path) for path in given] + [brain_mask(grid, path, None) for path in computed]
+        return (common_mask(masks, [*given, *computed]) if masks else data_mask(grid, paths))[0]
 
-def _maps(grid: Grid, paths: Sequence[Path], mask: np.ndarray, allow_pickle: bool) -> Iterator[np.ndarray]:
-    for path in paths:
-        if path.suffix in GLMSINGLE_FORMATS:
-            yield from read_glmsingle(path, grid, mask, allow_pickle)
-        else:
-            yield from grid.stream(path, mask)
+    def _maps(self, grid: Grid, paths: Sequence[Path], mask: np.ndarray) -> Iterator[np.ndarray]:
+        for path in paths:
+            if path.suffix in GLMSINGLE_FORMATS:
+                yield from read_glmsingle(path, grid, mask, self.inputs.allow_pickle)
+            else:
+                yield from grid.stream(path, mask)

@@ -6,8 +6,10 @@ from typing import Any
 
 from nipype.interfaces.base import File, TraitedSpec, traits
 
-from nipype_rsa.interfaces.base import Inputs, Interface
+from nipype_rsa.interfaces.base import Interface
+from nipype_rsa.interfaces.inputs import Inputs
 from nipype_rsa.io.derivatives import describe_dataset, publish
+from nipype_rsa.io.outputs import RUN_PREFIX
 
 
 class PublishInputs(Inputs):
@@ -35,18 +37,17 @@ class Publish(Interface):
     _always_run = True
 
     def work(self, folder: Path) -> dict[str, Any]:
-        output_dir, copies = Path(self.inputs.output_dir), {}
+        output_dir = Path(self.inputs.output_dir)
         if self.get("links"):
             describe_dataset(output_dir, self.inputs.links)
-        for source in map(Path, self.inputs.in_files):
-            run = re.match(r"run(\d+)_", source.name)
-            prefix = Path(self.inputs.run_prefixes[int(run[1]) - 1] if run else self.inputs.prefix)
-            # BIDS puts the hemisphere before the space.
-            name = re.sub(
-                r"(space-.*)_(hemi-[LR])_",
-                r"\2_\1_",
-                f"{prefix.name}_{source.name[run.end() if run else 0 :]}".lstrip("_"),
-            )
-            copies[output_dir / prefix.parent / name] = source
+        copies = {output_dir / self._destination(source.name): source for source in map(Path, self.inputs.in_files)}
         messages = publish(output_dir, copies, dict(self.get("metadata", {})), self.get("family", ()))
         return {"out_files": list(map(str, copies)), "messages": messages}
+
+    def _destination(self, ending: str) -> Path:
+        prefix = Path(self.inputs.prefix)
+        if run := RUN_PREFIX.match(ending):
+            prefix, ending = Path(self.inputs.run_prefixes[int(run[1]) - 1]), ending[run.end() :]
+        name = f"{prefix.name}_{ending}" if prefix.name else ending
+        # BIDS puts the hemisphere before the space.
+        return prefix.parent / re.sub(r"(space-.*)_(hemi-[LR])_", r"\2_\1_", name)

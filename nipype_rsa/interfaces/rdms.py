@@ -20,8 +20,9 @@ from nipype_rsa.core.rdm.vector import VectorRSA
 from nipype_rsa.core.results import Result
 from nipype_rsa.core.settings import PLAIN_DISTANCES, ComparisonOptions, PermutationOptions, RDMOptions
 from nipype_rsa.interfaces.analysis import AnalysisInputs, AnalysisInterface, AnalysisOutputs, Prepared
-from nipype_rsa.interfaces.base import Files, option_inputs
-from nipype_rsa.interfaces.patterns import RegionInputs, RegionInterface
+from nipype_rsa.interfaces.base import Files
+from nipype_rsa.interfaces.inputs import InFile, option_inputs
+from nipype_rsa.interfaces.regions import RegionInputs, RegionInterface
 from nipype_rsa.io.atlases import NamedRegions
 from nipype_rsa.io.features import open_stimulus_table
 from nipype_rsa.io.hdf5 import load_rdms
@@ -29,8 +30,10 @@ from nipype_rsa.io.names import as_label
 from nipype_rsa.io.outputs import Outputs, with_names
 from nipype_rsa.io.store import PatternStore
 
+_SETTLED_BY_RDM_FILE = ("trials", "mask", "atlas", "atlas_labels", "searchlight_radius", *RDMOptions.options())
 
-class BuildRDMInputs(RegionInputs, option_inputs(RDMOptions)):  # type: ignore[misc]
+
+class BuildRDMInputs(RegionInputs, option_inputs(RDMOptions)):
     across_runs = traits.Bool(True, usedefault=True, desc="write the RDMs of all runs together")
     per_run = traits.Bool(False, usedefault=True, desc="write the RDMs of each run")
 
@@ -47,7 +50,7 @@ class BuildRDM(RegionInterface):
     output_spec = BuildRDMOutputs
 
     def prepare(self, trials: pd.DataFrame) -> Distances:
-        return study_distances(*self.trial_labels(trials), RDMOptions(**self.given(RDMOptions)))
+        return study_distances(*self.trial_labels(trials), self.options(RDMOptions))
 
     def work(self, folder: Path) -> dict[str, Any]:
         trials = self.read_trials()
@@ -60,7 +63,9 @@ class BuildRDM(RegionInterface):
             rdms = replace(build_rdms(patterns, distances, named.regions, self.workers), region_names=names)
             return outputs.record(f"{place}stat-{rdms.metric}_relmat.h5", rdms, Settings=rdms.settings)
 
-        written: dict[str, Any] = {"run_rdm_files": []} | ({"rdm_file": write("", store, across)} if across else {})
+        written: dict[str, Any] = {"run_rdm_files": []}
+        if across:
+            written["rdm_file"] = write("", store, across)
         conditions, runs = self.trial_labels(trials)
         for number, rows in enumerate(runs.rows() if self.inputs.per_run else (), 1):
             if (own := as_labels(conditions.values[rows], len(rows), "stimuli")).n_distinct > 1:
@@ -71,13 +76,13 @@ class BuildRDM(RegionInterface):
 
 class CompareRDMInputs(
     AnalysisInputs,
-    option_inputs(RDMOptions),  # type: ignore[misc]
-    option_inputs(ComparisonOptions),  # type: ignore[misc]
-    option_inputs(PermutationOptions, "n_permutations", "permutation_scheme", "random_seed"),  # type: ignore[misc]
+    option_inputs(RDMOptions),
+    option_inputs(ComparisonOptions),
+    option_inputs(PermutationOptions, "n_permutations", "permutation_scheme", "random_seed"),
 ):
-    rdm_file = File(exists=True, xor=["patterns"], desc="BuildRDM's file, in place of patterns and regions")
-    model_rdms = traits.Dict(traits.Str(), File(exists=True), desc="square tables labelled by condition, by name")
-    features = traits.Dict(traits.Str(), File(exists=True), desc="feature files to make model RDMs from, by name")
+    rdm_file = InFile(xor=["patterns"], desc="BuildRDM's file, in place of patterns and regions")
+    model_rdms = traits.Dict(traits.Str(), InFile(), desc="square tables labelled by condition, by name")
+    features = traits.Dict(traits.Str(), InFile(), desc="feature files to make model RDMs from, by name")
     model_columns = traits.Dict(hash_files=False, desc="for a model that is labelled by other trial columns, those")
     vector = traits.Bool(False, usedefault=True, desc="vector RSA, in place of standard RSA")
 
@@ -95,14 +100,13 @@ class CompareRDM(AnalysisInterface):
 
     def prepare(self, trials: pd.DataFrame) -> Prepared:
         conditions, runs = self.trial_labels(trials)
-        models, test = self._models(conditions, trials), PermutationOptions(**self.given(PermutationOptions))
+        models, test = self._models(conditions, trials), self.options(PermutationOptions)
         if self.inputs.vector:
             metric, keep_trials = _single_trial_metric(self.get("rdm_metric")), not self.get("searchlight_radius")
             analysis: Analysis = VectorRSA(conditions, runs, models, metric, self._method, test, keep_trials)
         else:
-            distances = study_distances(conditions, runs, RDMOptions(**self.given(RDMOptions)))
+            distances = study_distances(conditions, runs, self.options(RDMOptions))
             analysis = StandardRSA(distances, models, self._method, test)
-        analysis.warnings()
         return Prepared(analysis, conditions.names, settings={"feature_distance": self.get("feature_distance")})
 
     def work(self, folder: Path) -> dict[str, Any]:
@@ -110,13 +114,13 @@ class CompareRDM(AnalysisInterface):
             return super().work(folder)
         if self.inputs.vector:
             raise InputError("vector RSA needs the patterns of single trials, not an rdm_file")
+        if settled := [name for name in _SETTLED_BY_RDM_FILE if self.get(name)]:
+            raise InputError(f"the RDMs in rdm_file are already made, so give {' and '.join(settled)} to BuildRDM")
         rdms: RDMs = load_rdms(self.inputs.rdm_file)
         rdms = replace(rdms, conditions=rdms.conditions.astype(str))
         models = self._models(Labels(rdms.conditions, np.arange(len(rdms.conditions))), pd.DataFrame())
-        result = compare_stored(rdms, models, self._method, PermutationOptions(**self.given(PermutationOptions)))
-        outputs = self.outputs_in(
-            folder, {"Settings": result.settings, "Warnings": result.warnings}, "rdm_file", *self.sources
-        )
+        result = compare_stored(rdms, models, self._method, self.options(PermutationOptions))
+        outputs = self.outputs_of(result, folder, "rdm_file")
         names = dict(zip(rdms.regions, rdms.regions if rdms.region_names is None else rdms.region_names, strict=True))
         return self._tables(outputs, result, rdms.conditions, names) | {"out_files": outputs.files}
 
@@ -127,7 +131,7 @@ class CompareRDM(AnalysisInterface):
         if named.names is None:
             measures = {"semipartial_": "", "beta_": "beta"} if self._method == "regression" else {"": ""}
             names = {
-                prefix + model: f"model-{as_label(model)}_meas-{self._kind}rsa{ending}"
+                prefix + model: f"model-{as_label(model)}_meas-{self.kind}rsa{ending}"
                 for model in result.settings["models"]
                 for prefix, ending in measures.items()
             }
@@ -137,15 +141,17 @@ class CompareRDM(AnalysisInterface):
     def _tables(
         self, outputs: Outputs, result: Result, stimuli: np.ndarray, names: dict[int, str] | None
     ) -> dict[str, Any]:
-        written = {"null": outputs.null(f"desc-{self._kind}null_rsa.h5", result, stimuli)} if result.null else {}
+        written = {"null": outputs.null(f"desc-{self.kind}null_rsa.h5", result, stimuli)} if result.null else {}
         if names is not None:
-            written["scores"] = outputs.table(f"desc-{self._kind}_rsa.tsv", with_names(result.scores, names))
+            written["scores"] = outputs.table(f"desc-{self.kind}_rsa.tsv", with_names(result.scores, names))
         if names is not None and result.trials is not None:
             written["trial_scores"] = outputs.table("desc-vectortrials_rsa.tsv", with_names(result.trials, names))
         return written
 
     def _models(self, conditions: Labels, trials: pd.DataFrame) -> dict[str, pd.DataFrame]:
         files, models = self.get("model_rdms", {}), {}
+        if not files and not self.get("features"):
+            raise InputError("model_rdms or features is needed, as files by name: {'shape': 'shape.tsv'}")
         for name, path in (self.get("features", {}) | files).items():
             columns = self.get("model_columns", {}).get(name)
             own = self.labels_by(trials, columns) if columns else conditions
@@ -165,7 +171,7 @@ class CompareRDM(AnalysisInterface):
         return self.get("rsa_method", ComparisonOptions.rsa_method)
 
     @property
-    def _kind(self) -> str:
+    def kind(self) -> str:
         return "vector" if self.inputs.vector else "standard"
 
 

@@ -3,9 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-from nipype.interfaces.base import File, traits
+from nipype.interfaces.base import traits
 
-from nipype_rsa.interfaces.base import Files, Inputs, Interface
+from nipype_rsa.interfaces.base import Files, Interface
+from nipype_rsa.interfaces.inputs import InFile, Inputs
 
 
 class ReportInputs(Inputs):
@@ -14,7 +15,7 @@ class ReportInputs(Inputs):
     contents = traits.Str(hash_files=False, desc="a digest of the derivatives that it reads, for the cache")
     command = traits.Str(hash_files=False, desc="the command that made them")
     failures = traits.List(traits.Str(), hash_files=False, desc="what failed")
-    mesh = File(exists=True, desc="either hemisphere's mesh, to draw surfaces")
+    mesh = InFile(desc="either hemisphere's mesh, to draw surfaces")
 
 
 class Report(Interface):

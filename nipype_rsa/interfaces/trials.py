@@ -10,26 +10,30 @@ from nipype.interfaces.base import File, InputMultiObject, traits
 from nipype_rsa.core import glm
 from nipype_rsa.core.errors import InputError, blame
 from nipype_rsa.core.settings import TrialModel
-from nipype_rsa.interfaces.base import Files, Inputs, Interface, option_inputs, text_list
+from nipype_rsa.interfaces.base import Files, Interface
+from nipype_rsa.interfaces.inputs import InFile, Inputs, option_inputs, text_list
 from nipype_rsa.io.confounds import read_confounds
 from nipype_rsa.io.events import Events, read_events, typical_duration
-from nipype_rsa.io.grids import Grid, brain_mask, open_grid
-from nipype_rsa.io.names import beside
+from nipype_rsa.io.grids import Grid, open_grid
+from nipype_rsa.io.masks import brain_mask
+from nipype_rsa.io.names import beside, check_same_run
 from nipype_rsa.io.runs import Run, design_trials, read_timing
 from nipype_rsa.io.time_series import ONLY_FILM, volume_table
 
 _SOURCES = ("bold", "events", "confounds_file", "mask")
 
 
-class _RunInputs(Inputs, option_inputs(TrialModel)):  # type: ignore[misc]
-    bold = File(exists=True, mandatory=True, desc="a run as NIfTI or CIFTI, or either hemisphere as GIFTI")
-    events = File(exists=True, desc="a BIDS events table")
-    confounds_file = File(exists=True, desc="fMRIPrep's confounds table; without one, no confounds are modelled")
-    mask = File(exists=True, desc="a brain mask; by default one is computed from the data")
-    sidecars = InputMultiObject(File(exists=True), desc="JSON files with the timing; by default the one beside the run")
+class _RunInputs(Inputs, option_inputs(TrialModel)):
+    bold = InFile(mandatory=True, desc="a run as NIfTI or CIFTI, or either hemisphere as GIFTI")
+    events = InFile(desc="a BIDS events table")
+    confounds_file = InFile(desc="fMRIPrep's confounds table; without one, no confounds are modelled")
+    mask = InFile(desc="a brain mask; by default one is computed from the data")
+    sidecars = InputMultiObject(InFile(), desc="JSON files with the timing; by default the one beside the run")
     repetition_time = traits.Float(desc="seconds, in place of the sidecar's or the header's")
     start_time = traits.Float(desc="the time of the first volume in seconds, in place of the sidecar's StartTime")
-    stimulus_column = text_list("the events columns that name the stimulus; by default stim_file, else trial_type")
+    stimulus_column = text_list(
+        "the events columns that name the stimulus; by default stimulus, stim_file or trial_type"
+    )
     select = text_list("rules for which rows are trials: COLUMN=VALUE[,VALUE] or COLUMN!=VALUE")
 
 
@@ -41,14 +45,17 @@ class _RunInterface(Interface):
             given.setdefault("confounds", "none")
         model = TrialModel(**given)
         sidecars = self.get("sidecars") or [path for path in [beside(bold, ".json")] if path.exists()]
+        if not 0 < (given_t_r := self.get("repetition_time", 1)) < 100:
+            raise InputError(f"repetition_time must be in seconds; got {given_t_r:g}")
         t_r, start = read_timing(sidecars, self.get("repetition_time"))
-        with blame(bold):
-            if not (t_r := t_r or (not sidecars and getattr(grid, "t_r", None))):
-                raise InputError("neither a JSON sidecar nor its header gives its RepetitionTime")
+        if not (t_r := t_r or grid.t_r):
+            raise InputError(f"{bold}: neither a JSON sidecar nor its header gives its RepetitionTime")
+        for name in ("events", "confounds_file"):
+            check_same_run(bold, self.get(name, ""))
         confounds = read_confounds(self.get("confounds_file"), model, grid.n_maps)
         with blame(bold):
             run = Run(model, t_r, self.get("start_time", start), confounds)
-        if not self.get("mask") and hasattr(grid, "affine"):
+        if not self.get("mask") and grid.has_background:
             run.warnings.append("There is no brain mask for this run, so one was computed from the data.")
         return run
 
@@ -63,16 +70,15 @@ class _RunInterface(Interface):
         n_unusable = int(np.isnan(values[:, 0]).sum())
         if 2 * n_unusable > len(values):
             raise InputError(
-                f"{self.inputs.bold}: {n_unusable:,} of the {len(values):,} voxels in its mask are constant, not "
-                "finite "
-                "or have a mean near 0. If the data are already centred, use --signal-scaling none"
+                f"{self.inputs.bold}: {n_unusable:,} of the {len(values):,} voxels in its mask are constant, "
+                "not finite or have a mean near 0. If the data are already centred, use --signal-scaling none"
             )
         if n_unusable:
             run.warnings.append(f"Dropped {n_unusable:,} of {len(values):,} voxels: constant, not finite or nearly 0.")
 
 
 class EstimateTrialsInputs(_RunInputs):
-    events = File(exists=True, mandatory=True, desc="a BIDS events table")
+    events = InFile(mandatory=True, desc="a BIDS events table")
     default_duration = traits.Float(desc="seconds, for events with none; by default the median of the run's trials")
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nipype_rsa.core.errors import InputError, blame, first_few
+from nipype_rsa.core.errors import InputError, blame, first_few, repeated
 from nipype_rsa.core.regions import Regions
 from nipype_rsa.io.files import reading
 from nipype_rsa.io.grids import Grid
@@ -71,10 +71,8 @@ def read_lookup(path: str | Path) -> dict[int, str]:
         lines = [words for words in lines if words and not words[0].startswith("#")]
         if lines and all(len(words) > 1 and words[0].isdigit() for words in lines):
             coloured = all(len(words) > 5 and "".join(words[-4:]).isdigit() for words in lines)
-            labels, names = (
-                [int(words[0]) for words in lines],
-                [" ".join(words[1 : -4 if coloured else None]) for words in lines],
-            )
+            labels = [int(words[0]) for words in lines]
+            names = [" ".join(words[1 : -4 if coloured else None]) for words in lines]
         else:
             table = read_table(path)
             numbers = numeric_column(table, "index")
@@ -82,7 +80,7 @@ def read_lookup(path: str | Path) -> dict[int, str]:
                 raise InputError(f"line {table.index[numbers != numbers.round()][0]}: the index is not a whole number")
             column = find_column(table.columns, "name") or find_column(table.columns, "label")
             labels, names = numbers.astype(int).tolist(), table[column or require_column(table, "name")].tolist()
-        if twice := sorted({label for label in labels if labels.count(label) > 1}):
+        if twice := repeated(labels):
             raise InputError(f"it lists these labels twice: {first_few(twice)}")
         return dict(zip(labels, names, strict=True))
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nipype_rsa.core.errors import InputError, blame
-from nipype_rsa.core.group import Draws
+from nipype_rsa.core.errors import InputError, blame, first_few, repeated
+from nipype_rsa.core.group import Draws, draws_cover_stimuli
 from nipype_rsa.io import hdf5
 from nipype_rsa.io.collection import Stored
 
@@ -25,32 +25,56 @@ _OWN_SETTINGS = (
     "gap_volumes",
     "stimuli_repeat",
 )
+# What may differ between two feature sets that are compared.
+_OF_THE_SET = ("features", "similarity", "similarity_k", "feature_standardize")
 
 
-def different_settings(first: Stored, second: Stored, but_for: Sequence[str] = ()) -> list[str]:
-    names = sorted({*first.settings, *second.settings} - {*_KEEPING, *_OWN_SETTINGS, *but_for})
-    return [name for name in names if first.settings.get(name) != second.settings.get(name)]
+def differences_in_method(first: Stored, second: Stored) -> list[str]:
+    """The settings that keep two feature sets from being compared."""
+    return [name for name in _different_settings(first, second) if name not in _OF_THE_SET]
 
 
 def check_alike(members: Sequence[Stored]) -> None:
-    """Refuse analyses whose settings differ, and maps that do not line up."""
+    """Refuse a participant who is there twice, analyses that differ, and maps that do not line up."""
     first = members[0]
     with blame(first.key.title):
+        if twice := repeated(one.owner for one in members):
+            raise InputError(f"these participants are given twice: {first_few(twice)}")
         if not first.key.atlas and first.key.space.split(":")[0] in NATIVE_SPACES:
             raise InputError(f"its maps are in each participant's own space, {first.key.space}; use a template space")
         for other in members[1:]:
+            if other.key != first.key:
+                raise InputError(
+                    f"the files of {other.owner} are of another analysis: {', '.join(filter(None, other.key))}"
+                )
             differences = [
-                f"{name} is {first.settings.get(name)} for sub-{first.subject} but {other.settings.get(name)} for "
-                f"sub-{other.subject}"
-                for name in different_settings(first, other)
+                f"{name} is " + " but ".join(f"{one.settings.get(name)} for {one.owner}" for one in (first, other))
+                for name in _different_settings(first, other)
             ]
             if differences:
                 raise InputError(f"participants were analysed with different settings: {'; '.join(differences)}")
             if not first.key.atlas and not first.grid.matches(other.grid):
                 raise InputError(
-                    f"the maps of sub-{first.subject} are on {first.grid.describe()}, and those of "
-                    f"sub-{other.subject} on {other.grid.describe()}"
+                    f"the maps of {first.owner} are on {first.grid.describe()}, "
+                    f"and those of {other.owner} on {other.grid.describe()}"
                 )
+
+
+def check_paired(members: Sequence[Stored], baseline: Sequence[Stored]) -> None:
+    """Refuse two feature sets that cannot be compared participant by participant."""
+    check_alike(baseline)
+    first, other = members[0], baseline[0]
+    if [one.subject for one in members] != [one.subject for one in baseline]:
+        raise InputError("baseline must have the same participants, in the same order")
+    if first.key.kind != "feature" or first.key._replace(model="") != other.key._replace(model=""):
+        raise InputError("only feature RSA of the same regions can be compared")
+    if differing := differences_in_method(first, other):
+        raise InputError(f"the feature sets cannot be compared, as they differ in {', '.join(differing)}")
+
+
+def _different_settings(first: Stored, second: Stored) -> list[str]:
+    names = sorted({*first.settings, *second.settings} - {*_KEEPING, *_OWN_SETTINGS})
+    return [name for name in names if first.settings.get(name) != second.settings.get(name)]
 
 
 class Cohort:
@@ -69,30 +93,47 @@ class Cohort:
 
     def scores(self, column: str) -> np.ndarray:
         """(n_regions, n_members)."""
-        values = [
-            np.append(member.scores.get(column, np.full(len(member.scores), np.nan)), np.nan) for member in self.members
-        ]
-        return np.column_stack([own[rows] for own, rows in zip(values, self.rows, strict=True)])
+        tables = [member.scores.reindex(columns=[column]) for member in self.members]
+        return np.column_stack([_at(table[column], rows) for table, rows in zip(tables, self.rows, strict=True)])
+
+    def differences(self, column: str) -> np.ndarray:
+        """The scores of the first half of the members, minus those of the second."""
+        return np.subtract(*np.split(self.scores(column), 2, axis=1))
+
+    @property
+    def has_draws(self) -> bool:
+        return all(member.null for member in self.members)
+
+    def draws_cover_stimuli(self) -> bool:
+        with self._null_files() as files:
+            stimuli = [hdf5.get(file, "stimuli") for file in files]
+        return draws_cover_stimuli(stimuli, [member.settings["draws_id"] for member in self.members])
 
     @contextmanager
-    def null_files(self) -> Iterator[list[Any]]:
-        """Each member's open file of draws, or none at all unless every member has one."""
-        with ExitStack() as stack:
-            paths = [member.null for member in self.members if member.null]
-            yield (
-                [stack.enter_context(hdf5.opened(path, "Null")) for path in paths]
-                if len(paths) == len(self.members)
-                else []
+    def tested(self, column: str) -> Iterator[tuple[np.ndarray, list[Draws]]]:
+        """A column's scores and its draws, which stay on disk. There are none unless every member has them."""
+        with self._null_files() as files:
+            if not files or any(column not in file["draws"] for file in files):
+                yield self.scores(column), []
+                return
+            rows = [self.rows_among(number, hdf5.get(file, "regions")) for number, file in enumerate(files)]
+            # Maps lack the precision that ties with the draws need.
+            scores = np.column_stack(
+                [_at(file["observed"][column], own) for file, own in zip(files, rows, strict=True)]
             )
-
-    def tested(self, files: Sequence[Any], column: str) -> tuple[np.ndarray, list[Draws]]:
-        """A column's scores at full precision, which maps lack, and its draws."""
-        rows = [self.rows_among(number, hdf5.get(file, "regions")) for number, file in enumerate(files)]
-        scores = [np.append(file["observed"][column], np.nan)[own] for file, own in zip(files, rows, strict=True)]
-        return np.column_stack(scores), [
-            Draws(file["draws"][column], own) for file, own in zip(files, rows, strict=True)
-        ]
+            yield scores, [Draws(file["draws"][column], own) for file, own in zip(files, rows, strict=True)]
 
     def rows_among(self, member: int, ids: np.ndarray) -> np.ndarray:
         """Where each region is among one member's region IDs, or -1."""
         return np.append(pd.Index(ids).get_indexer(self.members[member].scores.index), -1)[self.rows[member]]
+
+    @contextmanager
+    def _null_files(self) -> Iterator[list[Any]]:
+        with ExitStack() as stack:
+            paths = [member.null for member in self.members if member.null and self.has_draws]
+            yield [stack.enter_context(hdf5.opened(path, "Null")) for path in paths]
+
+
+def _at(values: Any, rows: np.ndarray) -> np.ndarray:
+    """NaN where the row is -1."""
+    return np.append(values, np.nan)[rows]

@@ -1,7 +1,7 @@
 """Reading derivatives back, for the group level, the reports and the summary."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -10,18 +10,21 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from nipype_rsa.core.errors import InputError
+from nipype_rsa.core.errors import InputError, first_few
 from nipype_rsa.core.metrics import MEASURES
 from nipype_rsa.core.rdm.comparison import score_columns
-from nipype_rsa.io.files import read_json
+from nipype_rsa.core.results import Result
+from nipype_rsa.io import hdf5
+from nipype_rsa.io.files import read_json, reading
 from nipype_rsa.io.grids import Grid, open_grid
 from nipype_rsa.io.hdf5 import FORMAT_VERSION
 from nipype_rsa.io.names import RUN_ENTITIES, beside, entities, natural_order, stem
-from nipype_rsa.io.outputs import MAP_STATISTICS
+from nipype_rsa.io.outputs import MAP_STATISTICS, RUN_PREFIX
 from nipype_rsa.io.tables import read_results
 
 #: The kinds of derivative that hold scores.
 SCORED = ("feature", "standard", "vector", "comparison")
+_KEY_FIELDS = ("TaskName", "Space", "Kind", "Atlas", "Model", "Run")
 
 
 class Key(NamedTuple):
@@ -34,12 +37,29 @@ class Key(NamedTuple):
     model: str
     run: str
 
+    @classmethod
+    def of(cls, metadata: dict[str, Any]) -> "Key":
+        return cls(*(metadata.get(field) or "" for field in _KEY_FIELDS))
+
+    def metadata(self) -> dict[str, Any]:
+        """The same as a sidecar has it."""
+        return {field: value or None for field, value in zip(_KEY_FIELDS, self, strict=True) if field != "Run"}
+
+    @property
+    def scope(self) -> tuple[str, str]:
+        return self.task, self.space
+
+    @property
+    def models(self) -> list[str]:
+        """The feature set, or the two that a comparison is of."""
+        return self.model.split(" minus ")
+
     @property
     def title(self) -> str:
-        what = {"feature": "Feature RSA of", "comparison": "Comparison:"}.get(
-            self.kind, f"{self.kind.capitalize()} RSA"
-        )
-        return f"{what} {self.model} {f'in {self.atlas}' if self.atlas else 'by searchlight'}".replace("  ", " ")
+        what = f"{self.kind.capitalize()} RSA"
+        if self.model:
+            what = f"Comparison: {self.model}" if self.kind == "comparison" else f"{what} of {self.model}"
+        return f"{what} in {self.atlas}" if self.atlas else f"{what} by searchlight"
 
 
 @dataclass(eq=False)
@@ -48,24 +68,38 @@ class Stored:
 
     files: list[Path]
 
+    @classmethod
+    def among(cls, files: Sequence[str | Path]) -> "Stored":
+        """The one analysis with scores that these files are of. Sidecars and the files of single runs are ignored."""
+        found = scored(_grouped(map(Path, files)))
+        if len(found) != 1:
+            what = f"several: {first_few(one.key.title for one in found)}" if found else "no scores with their sidecars"
+            raise InputError(f"{first_few(files, 1)}: these should be the files of one analysis, but hold {what}")
+        return found[0]
+
     @cached_property
     def metadata(self) -> dict[str, Any]:
         return read_sidecar(self.file("_metrics.tsv") or self.files[0])
 
     @property
     def key(self) -> Key:
-        return key_of(self.metadata)
+        return Key.of(self.metadata)
 
     @property
     def subject(self) -> str:
         return entities(self.files[0]).get("sub", "")
 
     @property
+    def owner(self) -> str:
+        """For messages. A node's files do not name their participant."""
+        return f"sub-{self.subject}" if self.subject else str(self.files[0].parent)
+
+    @property
     def settings(self) -> dict[str, Any]:
         return self.metadata["Settings"]
 
     def file(self, *endings: str) -> Path | None:
-        return next((path for path in self.files if path.name.endswith(endings)), None)
+        return next((path for path in self.files if f"_{path.name}".endswith(endings)), None)
 
     @property
     def table(self) -> Path | None:
@@ -82,9 +116,17 @@ class Stored:
             return [name for name in MEASURES if name in self.scores]
         return score_columns(self.settings["models"], self.settings["rsa_method"])
 
+    @property
+    def images(self) -> list[Path]:
+        """The left hemisphere's file stands for both."""
+        images = [path for path in self.files if stem(path).endswith(("_statmap", "_dseg"))]
+        return [path for path in images if entities(path).get("hemi", "L") == "L"]
+
     @cached_property
     def grid(self) -> Grid:
-        return open_grid(next(path for path in self.files if _is_image(path)))
+        if not self.images:
+            raise InputError(f"{self.files[0].parent}: the maps of {self.key.title} are missing; run it again")
+        return open_grid(self.images[0])
 
     @cached_property
     def scores(self) -> pd.DataFrame:
@@ -94,7 +136,7 @@ class Stored:
                 raise InputError(f"{self.files[0].parent}: the table of {self.key.title} is missing; run it again")
             return read_results(self.table).set_index("index")
         columns = {}
-        for path in filter(_is_image, self.files):
+        for path in self.images:
             sidecar = read_sidecar(path)
             columns[MAP_STATISTICS[sidecar["Statistic"]] + sidecar["Measure"]] = self.grid.read(path)[:, 0]
         return pd.DataFrame(columns, dtype=np.float64).dropna(how="all")
@@ -109,13 +151,28 @@ def read_sidecar(path: Path) -> dict[str, Any]:
 
 def collect(folder: Path) -> list[Stored]:
     """The analyses and runs under a participant's folder or the group's. Scores of single runs are left out."""
-    grouped = defaultdict(list)
-    for path in sorted(folder.rglob("[!.]*"), key=lambda path: natural_order(str(path))):
-        if path.suffix != ".json" and beside(path, ".json").is_file() and "Kind" in (metadata := read_sidecar(path)):
-            of_one_run = set(entities(path)) & set(RUN_ENTITIES) - {"sub", "task"}
-            if metadata["Kind"] == "run" or not of_one_run:
-                grouped[key_of(metadata)].append(path)
-    return [Stored(files) for files in grouped.values()]
+    return _grouped(folder.rglob("[!.]*"))
+
+
+def load_result(path: str | Path) -> Result:
+    """Load an analysis, given its table of scores or one of its maps, with the folds and draws that are beside it.
+
+    ``scores`` is indexed by region, or for a searchlight by each centre's place in the image, flattened in C order.
+    """
+    path = Path(path)
+    with reading(path):
+        if not (found := [one for one in scored(_grouped(path.parent.iterdir())) if path in one.files]):
+            raise InputError("it is not a table or map of a whole analysis, with its sidecar beside it")
+    one = found[0]
+    scores, folds = one.scores.rename_axis("region"), one.file("_folds.tsv")
+    result = Result(scores, one.settings, list(one.metadata["Warnings"]))
+    if folds:
+        result.folds = read_results(folds).rename(columns={"index": "region"})
+    if one.null:
+        result.null = hdf5.load_null(one.null)
+        with hdf5.opened(one.null, "Null") as file:
+            result.scores = scores.reindex(hdf5.get(file, "regions")).rename_axis("region")
+    return result
 
 
 def scored(stored: Iterable[Stored]) -> list[Stored]:
@@ -126,10 +183,11 @@ def scored(stored: Iterable[Stored]) -> list[Stored]:
     )
 
 
-def key_of(metadata: dict[str, Any]) -> Key:
-    return Key(*(metadata.get(name) or "" for name in ("TaskName", "Space", "Kind", "Atlas", "Model", "Run")))
-
-
-def _is_image(path: Path) -> bool:
-    """The left hemisphere's file stands for both."""
-    return stem(path).endswith(("_statmap", "_dseg")) and entities(path).get("hemi", "L") == "L"
+def _grouped(paths: Iterable[Path]) -> list[Stored]:
+    grouped = defaultdict(list)
+    for path in sorted(paths, key=lambda path: natural_order(str(path))):
+        if path.suffix != ".json" and beside(path, ".json").is_file() and "Kind" in (metadata := read_sidecar(path)):
+            of_one_run = set(entities(path)) & set(RUN_ENTITIES) - {"sub", "task"} or RUN_PREFIX.match(path.name)
+            if metadata["Kind"] == "run" or not of_one_run:
+                grouped[Key.of(metadata)].append(path)
+    return [Stored(files) for files in grouped.values()]

@@ -1,5 +1,6 @@
 """fMRIPrep's confounds tables."""
 
+import re
 import tempfile
 import warnings
 from fnmatch import fnmatchcase
@@ -43,6 +44,8 @@ def read_confounds(path: str | Path | None, model: TrialModel, n_volumes: int) -
     with blame(path):
         if "RotX" in table:
             raise InputError("it is from fMRIPrep before 1.2, whose outputs are not supported; run a newer version")
+        if re.fullmatch(r"[-+.\deE\s]+", table.columns[0]):
+            raise InputError("it has no header. Save it with tabs between its columns, and name them")
         if len(table) != n_volumes:
             raise InputError(f"it has {len(table)} rows, but the run has {n_volumes} volumes")
         for name in _matching(table, "non_steady_state_outlier*"):

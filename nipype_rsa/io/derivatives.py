@@ -29,10 +29,10 @@ _IGNORED = (
 )
 
 
-def check_writable(folder: Path, what: str, bids_dir: Path, other_inputs: Sequence[Path]) -> None:
-    """Refuse a folder inside an input dataset, other than under its ``derivatives``."""
-    folder, bids_dir = folder.resolve(), bids_dir.resolve()
-    inside = [root for root in other_inputs if folder.is_relative_to(root.resolve())]
+def check_writable(folder: Path, what: str, links: Mapping[str, Path]) -> None:
+    """Refuse a folder inside an input dataset, other than under the ``derivatives`` of the raw one."""
+    folder, bids_dir = folder.resolve(), links["raw"].resolve()
+    inside = [root for name, root in links.items() if name != "raw" and folder.is_relative_to(root.resolve())]
     if folder.is_relative_to(bids_dir) and bids_dir / "derivatives" not in folder.parents:
         inside.append(bids_dir)
     if inside:

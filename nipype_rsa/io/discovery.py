@@ -1,4 +1,4 @@
-"""Finding each participant's runs with pybids, and pairing their files."""
+"""Each participant's runs, with their files paired."""
 
 import re
 from collections import defaultdict
@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from nipype_rsa.core.errors import InputError, first_few
+from nipype_rsa.io.bids_index import index_files, is_analysable, why_no_images
 from nipype_rsa.io.names import RUN_ENTITIES, SPACE_ENTITIES, entities, joined, natural_order, run_identity, stem
 
-_IMAGE = r"sub-[^_.]+(_[a-z]+-[^_.]+)*_{}\.(nii|nii\.gz|func\.gii|dtseries\.nii|dscalar\.nii)"
 _DERIVED_ONLY = ("space", "cohort", "res", "resolution", "den", "density", "desc", "hemi", "extension", "suffix")
 
 
@@ -71,14 +71,16 @@ class Dataset:
     ) -> None:
         self.bids_dir, self.derived_dir, self.suffix = bids_dir, derived_dir, suffix
         self._listings: dict[Path, dict[str, list[Path]]] = {}
-        images = [path for path in _index(derived_dir, subjects, filters) if _is_analysable(path, suffix)]
+        images = [path for path in index_files(derived_dir, subjects, filters) if is_analysable(path, suffix)]
         if not images:
-            raise InputError(f"{derived_dir}: {_why_no_images(derived_dir, subjects, suffix, filters)}")
+            raise InputError(f"{derived_dir}: {why_no_images(derived_dir, subjects, suffix, filters)}")
         self.task = choose("task", task, {entities(path).get("task", "") for path in images})
         images = [path for path in images if entities(path).get("task", "") == self.task]
         self.space = choose("space", space, {space_of(path) for path in images})
         self._images = _by_subject([path for path in images if space_of(path) == self.space])
-        raw = _index(bids_dir, subjects, {key: value for key, value in filters.items() if key not in _DERIVED_ONLY})
+        raw = index_files(
+            bids_dir, subjects, {key: value for key, value in filters.items() if key not in _DERIVED_ONLY}
+        )
         raw = [path for path in raw if re.search(r"^sub-.*_(bold\.nii(\.gz)?|events\.tsv)$", path.name)]
         self._raw = _by_subject([path for path in raw if entities(path).get("task", "") == self.task])
 
@@ -161,64 +163,6 @@ class Dataset:
         others = [path.name for path in self._raw[run.entities["sub"]] if path.suffix == ".tsv"]
         hint = f"; its events files are {first_few(others)}" if others else ""
         return InputError(f"{run.images[0]}: no events file in {self.bids_dir} matches this run{hint}")
-
-
-def _index(root: Path, subjects: Sequence[str], filters: Mapping[str, Any]) -> list[Path]:
-    from bids.layout import BIDSLayout, BIDSLayoutIndexer, Query
-
-    wanted = "|".join(map(re.escape, subjects))
-    ignore = [re.compile(rf"^/(?!sub-({wanted})(/|$))"), re.compile(r"/(anat|fmap|dwi|figures|log|\.[^/]*)(/|$)")]
-    indexer = BIDSLayoutIndexer(validate=False, index_metadata=False, ignore=ignore)
-    layout = BIDSLayout(root, validate=False, config=["bids", "derivatives"], indexer=indexer)
-    aliases = {"resolution": "res", "density": "den"}
-    special = {None: Query.NONE, "*": Query.ANY}
-    known = {name for config in layout.config.values() for name in config.entities}
-    indexed, query = layout.get_entities(metadata=False), {}
-    for key, value in filters.items():
-        name, values = aliases.get(key, key), value if isinstance(value, list) else [value]
-        if name not in known:
-            raise InputError(
-                f"--bids-filter-file names the unknown entity {key}; use pybids's long names, such as session"
-            )
-        if not all(item is None or isinstance(item, str | int) for item in values):
-            raise InputError(f"--bids-filter-file must give {key} a label, a number, null or a list of those")
-        if name not in indexed and None not in values:
-            return []
-        if name in indexed and name not in ("suffix", "datatype"):
-            query[name] = [special.get(item, item) for item in values]
-    try:
-        found = layout.get(return_type="filename", **query)
-    except ValueError as error:
-        raise InputError(f"--bids-filter-file: {error}") from None
-    return [root / Path(path).relative_to(layout.root) for path in found]
-
-
-def _is_analysable(path: Path, suffix: str) -> bool:
-    """Runs with no ``space`` are not aligned with each other, and single echoes and phases are not the signal."""
-    found = entities(path)
-    if not re.fullmatch(_IMAGE.format(suffix), path.name) or "space" not in found or "echo" in found:
-        return False
-    on_surface = path.name.endswith((".gii", ".dtseries.nii"))
-    preprocessed = found.get("desc", "preproc" if on_surface else "") == "preproc" or suffix != "bold"
-    return (
-        preprocessed and found.get("part", "mag") == "mag" and (found.get("hemi", "L") == "L" or path.suffix != ".gii")
-    )
-
-
-def _why_no_images(root: Path, subjects: Sequence[str], suffix: str, filters: Mapping[str, Any]) -> str:
-    paths = [path for subject in subjects for path in root.glob(f"sub-{subject}/**/func/*")]
-    names = "\n".join(path.name for path in paths)
-    if any(_is_analysable(path, suffix) for path in paths):
-        return f"no image passes the filter {dict(filters)}"
-    if suffix != "bold":
-        return f"it has no *_space-*_{suffix} images, and no GLMsingle output"
-    if re.search(r"_bold_space-.*_preproc", names):
-        return "these outputs are from fMRIPrep before 1.2, which is not supported; run a newer version"
-    if "desc-preproc_bold" in names:
-        return "its runs are only in their own spaces; run fMRIPrep with --output-spaces T1w or a template"
-    if "boldref" in names:
-        return "it has no preprocessed BOLD, as after fMRIPrep's --level minimal; run it again with --level full"
-    return "it has no preprocessed BOLD files of these participants"
 
 
 def choose(what: str, asked: str | None, found: set[str]) -> str:

@@ -65,7 +65,9 @@ def read_events(path: str | Path, stimulus_columns: Sequence[str] = (), select: 
             raise InputError(f"line {table.index[bad][0]} has a negative duration, or an infinite time")
         stimuli = np.full(len(table), "", dtype=object)
         if len(table):
-            stimuli = stimulus_ids(table, stimulus_columns or default_stimulus_column(table.columns), select)
+            stimuli = stimulus_ids(
+                table, stimulus_columns or default_stimulus_column(table.columns, "stimulus"), select
+            )
     # Ties go by stimulus, so that the order of the file's rows changes nothing.
     order = np.lexsort((stimuli.astype(str), onsets))[: np.count_nonzero(~np.isnan(onsets))]
     untimed = table.index[np.isnan(onsets)].tolist()

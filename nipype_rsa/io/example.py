@@ -127,10 +127,8 @@ def _describe(folder: Path, subjects: list[str]) -> None:
     planted = "".join(f"- {region}: {name or 'nothing'}\n" for region, name in REGIONS.items())
     write_text(
         folder / "README",
-        (
-            "Simulated data; nobody was scanned. Features and the atlas are in code/.\n\nWhat each region "
-            f"encodes:\n{planted}"
-        ),
+        "Simulated data; nobody was scanned. Features and the atlas are in code/.\n\n"
+        f"What each region encodes:\n{planted}",
     )
 
 

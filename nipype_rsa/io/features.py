@@ -11,13 +11,13 @@ import pandas as pd
 
 from nipype_rsa.core.errors import InputError, count, first_few
 from nipype_rsa.core.limits import check_limit
+from nipype_rsa.io.arrays import READERS
 from nipype_rsa.io.files import reading, state
 from nipype_rsa.io.identifiers import joined_id, match_ids
 from nipype_rsa.io.names import beside
 from nipype_rsa.io.tables import as_text, find_column, parse_numbers, table_rows
 
 _ID_VARIABLES = ("ids", "stimuli", "stimulus", "stim_file", "trial_type", "labels", "names")
-_ARRAY_FORMATS = (".npy", ".npz", ".mat", ".h5", ".hdf5")
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,15 +56,19 @@ class StimulusTable:
     def _rows(self, shown: Sequence[str]) -> np.ndarray:
         if self.id_name in shown and self.id_name not in self.ids:
             raise InputError(f"it has no header: its first line is the row of {self.id_name}")
+        if self.columns and set(shown) <= set(self.columns) and set(shown).isdisjoint(self.ids):
+            raise InputError("the stimuli are its columns; transpose it, so that it has a row for each")
         return match_ids(shown, self.ids)
 
 
 def open_stimulus_table(path: str | Path, id_columns: Sequence[str] = ()) -> StimulusTable:
     """Open a text table or an array file. The IDs are in ``id_columns`` if a table has them, else in its first."""
     with reading(path):
-        if (suffix := Path(path).suffix.lower()) in (".pkl", ".pickle", ".pt", ".pth", ".xlsx", ".xls"):
-            raise InputError(f"{suffix} files are not read; save it as TSV, CSV, {', '.join(_ARRAY_FORMATS)}")
-        return _open_arrays(Path(path)) if suffix in _ARRAY_FORMATS else _open_text(state(path), tuple(id_columns))
+        if (suffix := Path(path).suffix.lower()) in READERS:
+            return _from_variables(Path(path), READERS[suffix](Path(path)))
+        if suffix in (".pkl", ".pickle", ".pt", ".pth", ".xlsx", ".xls"):
+            raise InputError(f"{suffix} files are not read; save it as TSV, CSV, {', '.join(READERS)}")
+        return _open_text(state(path), tuple(id_columns))
 
 
 def ids_file(path: str | Path) -> Path:
@@ -117,8 +121,7 @@ def _numbers_its_rows(path: Path, header: list[str]) -> bool:
     return False
 
 
-def _open_arrays(path: Path) -> StimulusTable:
-    variables = _variables(path)
+def _from_variables(path: Path, variables: dict[str, Any]) -> StimulusTable:
     id_name = next((name for name in _ID_VARIABLES if name in variables), None)
     if id_name:
         ids = [_as_id(value) for value in np.asarray(variables.pop(id_name)).ravel()]
@@ -138,27 +141,6 @@ def _open_arrays(path: Path) -> StimulusTable:
     if array.shape[:1] != (len(ids),):
         raise InputError(f"it has {len(ids)} IDs but an array of shape {array.shape}; stimuli must be the first axis")
     return StimulusTable(path, id_name or "", ids, None, partial(_read_rows, array))
-
-
-def _variables(path: Path) -> dict[str, Any]:
-    """Large arrays stay on disk where the format allows."""
-    import h5py
-
-    if path.suffix.lower() == ".mat":
-        from scipy.io import loadmat
-
-        if h5py.is_hdf5(path):
-            raise InputError("MATLAB's -v7.3 format is not read; save it with -v7")
-        return {name: value for name, value in loadmat(path).items() if not name.startswith("__")}
-    if path.suffix.lower() in (".h5", ".hdf5"):
-        return {name: item for name, item in h5py.File(path, "r", locking=False).items() if hasattr(item, "dtype")}
-    try:
-        loaded = np.load(path, mmap_mode="r", allow_pickle=False)
-        return {"features": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
-    except ValueError as error:
-        if "pickle" not in str(error) and "objects" not in str(error):
-            raise
-        raise InputError("it holds pickled objects, which are never loaded; save IDs with dtype=str") from None
 
 
 def _read_rows(array: Any, rows: np.ndarray) -> np.ndarray:

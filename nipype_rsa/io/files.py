@@ -13,13 +13,17 @@ from typing import Any
 from nipype_rsa.core.errors import InputError, blame
 
 
+def check_present(path: str | Path) -> None:
+    if not Path(path).exists():
+        cause = "it is a link to a missing file; fetch its content" if Path(path).is_symlink() else "no such file"
+        raise InputError(f"{path}: {cause}")
+
+
 @contextmanager
 def reading(path: str | Path) -> Iterator[None]:
     """Turn whatever a reader raises for a bad file into an `InputError` that names it."""
+    check_present(path)
     with blame(path):
-        if not Path(path).exists():
-            dangling = Path(path).is_symlink()
-            raise InputError("it is a link to a missing file; fetch its content" if dangling else "no such file")
         try:
             yield
         except (InputError, MemoryError):

@@ -2,9 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import pandas as pd
 
 from nipype_rsa.core.errors import count, first_few
+from nipype_rsa.core.group import least_p
+from nipype_rsa.core.metrics import direction
+from nipype_rsa.io.cohort import differences_in_method
 from nipype_rsa.io.collection import SCORED, Stored
 
 #: The metrics that tables show, from the easiest to read.
@@ -22,31 +26,57 @@ def headline_measures(one: Stored) -> list[str]:
     """Feature RSA's easiest tested metric, or each model of classical RSA."""
     if "models" in one.settings:
         return one.measures[: len(one.settings["models"])]
-    return [
-        next((name for name in (*SHORT_NAMES, *one.measures) if f"p_{name}" in one.scores), "pattern_rank_percentile")
-    ]
+    tested = (name for name in (*SHORT_NAMES, *one.measures) if f"p_{name}" in one.scores)
+    return [next(tested, "pattern_rank_percentile")]
+
+
+def best_place(one: Stored, measure: str) -> tuple[str, pd.Series]:
+    """The name of the best region, or where the best searchlight is, and its row of the scores."""
+    best = one.scores.iloc[(direction(measure, one.scores) * one.scores[measure]).fillna(-np.inf).argmax()]
+    return best["name"] if one.key.atlas else one.grid.locate(best.name), best
 
 
 def verdict(one: Stored, measure: str) -> str:
-    """One sentence on what was found."""
+    """What was found, in a sentence or two."""
     scores, name = one.scores, measure.replace("_", " ")
     if scores[measure].isna().all():
         return f"No region has a score for {name}."
+    place, best = best_place(one, measure)
+    peak = f"is {best[measure]:.3f}, {'in' if one.key.atlas else 'at'} {place}."
     if f"pfwe_{measure}" not in scores:
-        best = scores.iloc[scores[measure].argmax()]
-        where = f", in {best['name']}" if "name" in best else ""
-        return f"The highest score ({name}) is {best[measure]:.3f}{where}. There was no test."
+        return f"The best score ({name}) {peak} There was no test."
     found = scores[scores[f"pfwe_{measure}"] <= 0.05].sort_values(measure, ascending=False)
-    if one.key.kind != "comparison" or found.empty:
-        claim = (
-            "Neither set predicts better"
-            if one.key.kind == "comparison"
-            else f"Above chance in {_places(found, scores)}"
-        )
-        return f"{claim} ({name}, family-wise p ≤ 0.05)."
-    sides = zip(one.key.model.split(" minus "), (found[found[measure] > 0], found[found[measure] < 0]), strict=True)
-    wins = [f"{model} predicts better in {_places(rows, scores)}" for model, rows in sides if len(rows)]
-    return f"{'; '.join(wins)} ({name}, family-wise p ≤ 0.05)."
+    is_comparison, n_participants = one.key.kind == "comparison", len(one.metadata.get("Participants", ()))
+    if n_participants and least_p(n_participants, two_sided=is_comparison) > 0.05:
+        claim = f"{n_participants} participants are too few for any result to be significant"
+    else:
+        claim = _winners(one, found, measure) if is_comparison else f"Above chance in {_places(found, scores)}"
+    sentence = f"{claim} ({name}, family-wise p ≤ 0.05)."
+    return sentence if one.key.atlas or is_comparison else f"{sentence} The best score {peak}"
+
+
+def comparable_sets(analyses: Sequence[Stored]) -> list[list[Stored]]:
+    """Of one participant's analyses, each group of feature sets that were run in the same way on the same atlas."""
+    groups: list[list[Stored]] = []
+    for one in (one for one in analyses if one.key.kind == "feature" and one.key.atlas):
+        if group := next((group for group in groups if _are_comparable(group[0], one)), None):
+            group.append(one)
+        else:
+            groups.append([one])
+    return [group for group in groups if len(group) > 1]
+
+
+def side_by_side(sets: Sequence[Stored]) -> tuple[str, str, pd.DataFrame]:
+    """The metric, what can be said of it, and a table of its scores, by the names of regions and of sets."""
+    measure = headline_measures(sets[0])[0]
+    table = pd.DataFrame({one.key.model: one.scores[measure] for one in sets})
+    leaders = (direction(measure, sets[0].scores) * table.dropna()).idxmax(axis=1)
+    wins = ", ".join(f"{model} in {(leaders == model).sum():,}" for model in table)
+    sentence = (
+        f"The better score ({measure.replace('_', ' ')}) is that of {wins} of {count(len(leaders), 'region')}. "
+        "Differences are not tested here: that takes a group."
+    )
+    return measure, sentence, table.set_axis(sets[0].scores["name"].reindex(table.index))
 
 
 def warnings_of(stored: Sequence[Stored]) -> Iterator[str]:
@@ -59,7 +89,18 @@ def warnings_of(stored: Sequence[Stored]) -> Iterator[str]:
         yield message if "" in places else f"{first_few(dict.fromkeys(places), 3)}: {message}"
 
 
+def _are_comparable(first: Stored, second: Stored) -> bool:
+    return first.key._replace(model="") == second.key._replace(model="") and not differences_in_method(first, second)
+
+
+def _winners(one: Stored, found: pd.DataFrame, measure: str) -> str:
+    sides = zip(one.key.models, (found[found[measure] > 0], found[found[measure] < 0]), strict=True)
+    wins = [f"{model} predicts better in {_places(rows, one.scores)}" for model, rows in sides if len(rows)]
+    return "; ".join(wins) or "Neither set predicts better"
+
+
 def _places(found: pd.DataFrame, scores: pd.DataFrame) -> str:
     if "name" not in scores:
         return f"{len(found):,} of {len(scores):,} searchlights"
-    return f"{len(found):,} of {count(len(scores), 'region')}" + f": {first_few(found['name'], 6)}" * bool(len(found))
+    share = f"{len(found):,} of {count(len(scores), 'region')}"
+    return f"{share}: {first_few(found['name'], 6)}" if len(found) else share

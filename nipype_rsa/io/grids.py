@@ -5,7 +5,7 @@ named by either.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -19,9 +19,17 @@ class Grid(ABC):
     size: int
     #: The number of volumes or maps in the image that it was read from.
     n_maps: int
+    #: Whether images hold more than the brain. Those that do are large, and are read a few maps at a time.
+    has_background = False
+    #: The header's TR in seconds, if it gives one.
+    t_r: float | None = None
 
     @abstractmethod
     def describe(self) -> str: ...
+
+    @abstractmethod
+    def locate(self, element: int) -> str:
+        """Where an element is, in words."""
 
     @abstractmethod
     def matches(self, other: "Grid") -> bool: ...
@@ -80,48 +88,6 @@ def open_grid(path: str | Path) -> Grid:
             return GiftiGrid(Path(path))
         image = nib.load(path)
         return CiftiGrid(image) if isinstance(image, nib.Cifti2Image) else VolumeGrid(image)
-
-
-def read_mask(grid: Grid, path: str | Path) -> np.ndarray:
-    mask = np.nan_to_num(grid.read(path, most=1)[:, 0]) > 0
-    if not mask.any():
-        raise InputError(f"{path}: the mask is empty")
-    return mask
-
-
-def brain_mask(grid: Grid, bold: str | Path, mask: str | Path | None) -> np.ndarray:
-    """The given mask, or else wherever the first volume is not dark."""
-    if mask is not None:
-        return read_mask(grid, mask)
-    first = np.abs(np.nan_to_num(grid.read(bold, most=1)[:, 0]))
-    return first > (0.1 * np.percentile(first, 98) if hasattr(grid, "affine") else 0)
-
-
-def data_mask(grid: Grid, paths: Sequence[Path]) -> tuple[np.ndarray, list[str]]:
-    """Where images of estimates hold more than zeros and NaN in their first few maps, as `common_mask` gives it."""
-    series = [path for path in paths if grid.require(path).n_maps > 1]
-    masks = [np.nan_to_num(grid.read(path, most=4)).any(axis=1) for path in series or paths[:4]]
-    return (
-        common_mask(masks, [path.name for path in series])
-        if series
-        else common_mask([np.any(masks, axis=0)], paths[:1])
-    )
-
-
-def common_mask(masks: Sequence[np.ndarray], names: Sequence[object]) -> tuple[np.ndarray, list[str]]:
-    """The intersection, and a warning for each mask that is much smaller than most."""
-    n_holding = sum(masks, np.zeros(len(masks[0]), dtype=np.int32))
-    usual, common = 2 * n_holding >= len(masks), n_holding == len(masks)
-    shares = [(mask & usual).sum() / max(1, usual.sum()) for mask in masks]
-    if not common.any():
-        raise InputError(
-            f"the runs' masks have nothing in common; the smallest is that of {names[int(np.argmin(shares))]}"
-        )
-    return common, [
-        f"The mask of {name} covers only {share:.0%} of the brain, and only voxels in every run are analysed."
-        for name, share in zip(names, shares, strict=True)
-        if share < 0.9
-    ]
 
 
 def whole_labels(values: np.ndarray) -> np.ndarray:

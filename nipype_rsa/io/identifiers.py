@@ -3,14 +3,14 @@
 import difflib
 import re
 import unicodedata
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from decimal import Decimal
 from pathlib import PurePosixPath
 
 import numpy as np
 
-from nipype_rsa.core.errors import InputError, count, first_few
+from nipype_rsa.core.errors import InputError, count, first_few, repeated
 
 
 def spelling(identifier: str) -> str:
@@ -26,7 +26,7 @@ def joined_id(parts: Sequence[str]) -> str:
 
 def match_ids(shown: Sequence[str], listed: Sequence[str]) -> np.ndarray:
     """The row of each distinct shown ID: the same text, or else the one row that spells it another way."""
-    if twice := [name for name, times in Counter(listed).items() if times > 1]:
+    if twice := repeated(listed):
         raise InputError(f"{count(len(twice), 'ID is', 'IDs are')} in it twice: {first_few(twice)}")
     exact = {name: row for row, name in enumerate(listed)}
     by_file_name = defaultdict(list)
@@ -43,10 +43,9 @@ def match_ids(shown: Sequence[str], listed: Sequence[str]) -> np.ndarray:
             missing.append(name)
     if missing:
         raise InputError(_missing_message(missing, len(shown), listed, set(rows)))
-    for row, times in Counter(rows).items():
-        if times > 1:
-            rivals = first_few(name for name, own in zip(shown, rows, strict=True) if own == row)
-            raise InputError(f"the stimuli {rivals} all match its one ID {listed[row]}; spell each in one way")
+    if shared := repeated(rows):
+        rivals = first_few(name for name, own in zip(shown, rows, strict=True) if own == shared[0])
+        raise InputError(f"the stimuli {rivals} all match its one ID {listed[shared[0]]}; spell each in one way")
     return np.array(rows, dtype=np.int64)
 
 
@@ -68,5 +67,5 @@ def _missing_message(missing: list[str], n_shown: int, listed: Sequence[str], us
     if guesses := difflib.get_close_matches(loose(missing[0]), near, 1, 0.85):
         hint = f"It has {near[guesses[0]]} where the trials have {missing[0]}"
     else:
-        hint = f"Its IDs are {first_few(listed, 3)}. If some events are not stimuli, leave them out with --select"
+        hint = f"Its IDs are {first_few(listed, 3)}. Leave out events that are not stimuli with --select, or write n/a"
     return f"it lacks {len(missing):,} of the {n_shown:,} stimuli shown: {first_few(missing)}. {hint}"

@@ -39,6 +39,14 @@ def run_identity(path: str | Path) -> dict[str, str]:
     return found | ({"run": str(int(found["run"]))} if found.get("run", "").isdigit() else {})
 
 
+def check_same_run(image: str | Path, table: str | Path) -> None:
+    """Refuse a pair of files whose names say that they are of different runs."""
+    own, other = run_identity(image), run_identity(table)
+    for key in ("sub", "ses", "task", "run"):
+        if key in own and key in other and own[key] != other[key]:
+            raise InputError(f"{table}: it is of {key}-{other[key]}, but is paired with {Path(image).name}")
+
+
 def natural_order(text: str) -> list[str | int]:
     """A sort key that puts run-2 before run-10."""
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"(\d+)", text))]
@@ -49,6 +57,13 @@ def as_label(name: str) -> str:
     if not (label := re.sub(r"[^A-Za-z0-9]", "", name)):
         raise InputError(f"the name {name!r} has no letters or digits to use in file names")
     return label
+
+
+def default_name(path: str | Path) -> str:
+    """What a feature set or atlas is called if the user does not say."""
+    found = entities(path)
+    labels = (found[key] for key in ("atlas", "seg", "model", "desc") if key in found)
+    return next(labels, re.sub(r"(sub-)?\{subject\}", "", stem(path)))
 
 
 def hemispheres(path: str | Path) -> dict[str, Path]:

@@ -1,5 +1,6 @@
 """Writing a result as tables or maps, each with a sidecar, under the ends of their derivative names."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,15 +9,18 @@ import numpy as np
 import pandas as pd
 
 from nipype_rsa._version import __version__
+from nipype_rsa.core.metrics import MEASURES
 from nipype_rsa.core.results import Result
 from nipype_rsa.io import hdf5
 from nipype_rsa.io.files import json_text
 from nipype_rsa.io.grids import Grid
-from nipype_rsa.io.names import beside
+from nipype_rsa.io.names import as_label, beside
 from nipype_rsa.io.tables import write_table
 
 #: The maps of a searchlight, and the prefix of the column that each shows.
 MAP_STATISTICS = {"effect": "", "z": "z_", "p": "p_", "pfwe": "pfwe_"}
+#: How a node begins the names of the files of its first run, its second, and so on.
+RUN_PREFIX = re.compile(r"run(\d+)_")
 
 
 class Outputs:
@@ -74,6 +78,15 @@ class Outputs:
             )
             hdf5.put(file.create_group("draws", track_order=True), result.null)
         return path
+
+
+def file_family(kind: str, atlas: str | None) -> list[str]:
+    """Patterns for the ends of all the names that an analysis may write, after its atlas and model."""
+    if kind == "feature":
+        return ["*"] if atlas else ["desc-null_*", *(f"meas-{as_label(name)}_*" for name in MEASURES)]
+    if kind in ("standard", "vector"):
+        return [f"desc-{kind}*_rsa.*"] if atlas else [f"desc-{kind}*_rsa.*", f"model-*_meas-{kind}rsa*"]
+    return []
 
 
 def with_names(table: pd.DataFrame, names: dict[int, str]) -> pd.DataFrame:

@@ -107,9 +107,8 @@ def _check_trials(events: Events, usable: np.ndarray, times: np.ndarray) -> None
     if 2 * usable.sum() < len(onsets):
         within = times[0] - 24 < np.median(onsets) < times[-1]
         raise InputError(
-            f"{len(onsets) - usable.sum()} of its {len(onsets)} trials have no response in the volumes kept: the "
-            "onsets "
-            f"run from {onsets[0]:g} to {onsets[-1]:g}, and the scan lasts {times[-1]:g} s. "
+            f"{len(onsets) - usable.sum()} of its {len(onsets)} trials have no response in the volumes kept: "
+            f"the onsets run from {onsets[0]:g} to {onsets[-1]:g}, and the scan lasts {times[-1]:g} s. "
             + ("Too many volumes may be censored" if within else "The onsets may be in milliseconds, not seconds")
         )
     if (longest := np.nanmax(events.durations[usable], initial=0)) > 2 * times[-1]:

@@ -17,11 +17,11 @@ GROUP_BYTES = 2**27
 
 
 def write_store(
-    path: Path, maps: Iterable[np.ndarray], order: np.ndarray, trials: pd.DataFrame, mask: np.ndarray, reference: str
-) -> None:
+    path: Path, maps: Iterable[np.ndarray], order: np.ndarray, trials: pd.DataFrame, mask: np.ndarray, reference: Path
+) -> "PatternStore":
     """``maps`` are (n_masked, k) blocks, and trial ``i`` is map ``order[i]``. ``reference`` has their grid."""
     with h5py.File(path, "w", locking=False) as file:
-        file["mask"], file["order"], file.attrs["reference"] = mask, order, reference
+        file["mask"], file["order"], file.attrs["reference"] = mask, order, str(reference)
         file["trials"] = json.dumps(trials.to_dict("list"))
         groups, waiting = file.create_group("maps", track_order=True), []
         for block in maps:
@@ -30,6 +30,7 @@ def write_store(
                 groups[str(len(groups))], waiting = np.hstack(waiting, dtype=np.float32), []
         if waiting:
             groups[str(len(groups))] = np.hstack(waiting, dtype=np.float32)
+    return PatternStore(path)
 
 
 class PatternStore:

@@ -17,7 +17,7 @@ from nipype_rsa.core.searchlight import Neighbourhoods, join_neighbourhoods, vol
 from nipype_rsa.io.files import reading
 from nipype_rsa.io.grids import Grid, whole_labels
 from nipype_rsa.io.names import hemispheres
-from nipype_rsa.io.volumes import touching_voxels
+from nipype_rsa.io.volumes import coordinates_of, touching_voxels
 
 CORTEX = {"L": "CIFTI_STRUCTURE_CORTEX_LEFT", "R": "CIFTI_STRUCTURE_CORTEX_RIGHT"}
 _NO_REGION = re.compile(r"unknown|\?\?\?|background.*|medial.?wall", re.IGNORECASE)
@@ -28,10 +28,13 @@ class SurfaceGrid(Grid):
         self.axis, self.size, self.n_maps = axis, len(axis), n_maps
 
     def describe(self) -> str:
-        return (
-            f"{self.size:,} elements on meshes of {' and '.join(f'{n:,}' for n in self.axis.nvertices.values())} "
-            "vertices"
-        )
+        sizes = " and ".join(f"{n:,}" for n in self.axis.nvertices.values())
+        return f"{self.size:,} elements on meshes of {sizes} vertices"
+
+    def locate(self, element: int) -> str:
+        if self.axis.volume_mask[element]:
+            return coordinates_of(self.axis.voxel[element], self.axis.affine)
+        return f"vertex {self.axis.vertex[element]} ({'L' if self.axis.name[element] == CORTEX['L'] else 'R'})"
 
     def matches(self, other: Grid) -> bool:
         return isinstance(other, SurfaceGrid) and type(other) is type(self) and self.axis == other.axis

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from nipype_rsa.core.errors import InputError, first_few
+from nipype_rsa.core.errors import InputError, first_few, repeated
 from nipype_rsa.io.files import reading
 
 MISSING = ("", "n/a")
@@ -48,11 +48,15 @@ def table_rows(path: str | Path, row_names: bool = False) -> Iterator[tuple[int,
             yield line, cells[: len(header)]
 
 
+def header_of(path: str | Path) -> list[str]:
+    return next(table_rows(path))[1]
+
+
 def read_table(path: str | Path) -> pd.DataFrame:
     """Every cell as text, "" where it is missing, indexed by line number."""
     rows = table_rows(path)
     _, header = next(rows)
-    if twice := sorted({name for name in header if name and header.count(name) > 1}):
+    if twice := repeated(filter(None, header)):
         raise InputError(f"{path}: the header has these columns twice: {first_few(twice)}")
     lines = {line: [as_text(cell) for cell in cells] for line, cells in rows}
     table = pd.DataFrame(list(lines.values()), list(lines), [as_text(name) for name in header], dtype=object)

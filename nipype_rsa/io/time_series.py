@@ -10,7 +10,7 @@ from nipype_rsa.core.errors import InputError, first_few
 from nipype_rsa.io.events import Events
 from nipype_rsa.io.files import reading
 from nipype_rsa.io.identifiers import match_ids
-from nipype_rsa.io.tables import as_text, find_column, parse_numbers, table_rows
+from nipype_rsa.io.tables import as_text, find_column, header_of, parse_numbers, table_rows
 
 #: The name of the one film of a table that names none.
 ONLY_FILM = "film"
@@ -18,7 +18,7 @@ ONLY_FILM = "film"
 
 def film_column(path: str | Path) -> str | None:
     """The column before ``time``, which says which film or run a sample belongs to."""
-    header = next(table_rows(path))[1]
+    header = header_of(path)
     if (time := find_column(header[:2], "time")) is None:
         raise InputError(f"{path}: its first or second column must be 'time', in seconds; it has {first_few(header)}")
     return None if time == header[0] else header[0] or "stimulus"

@@ -16,17 +16,25 @@ _MIN_OVERLAP = 0.2
 
 
 class VolumeGrid(Grid):
+    has_background = True
+
     def __init__(self, image: Any) -> None:
         if len(image.shape) not in (3, 4):
             raise InputError(f"an image must have 3 or 4 dimensions; its shape is {image.shape}")
         self.shape, self.affine = tuple(image.shape[:3]), image.affine
         self.size, self.n_maps = int(np.prod(self.shape)), image.shape[3] if len(image.shape) == 4 else 1
         self._header = image.header
+        if isinstance(image.header, nib.Nifti1Header) and self.n_maps > 1:
+            per_second = {"sec": 1, "msec": 1e3}.get(image.header.get_xyzt_units()[1])
+            self.t_r = float(image.header.get_zooms()[3]) / per_second if per_second else None
 
     def describe(self) -> str:
         origin = ", ".join(f"{value:.4g}" for value in self.affine[:3, 3])
         sizes = " × ".join(f"{size:.3g}" for size in nib.affines.voxel_sizes(self.affine))
         return f"{' × '.join(map(str, self.shape))} voxels of {sizes} mm from ({origin})"
+
+    def locate(self, element: int) -> str:
+        return coordinates_of(np.unravel_index(element, self.shape), self.affine)
 
     def matches(self, other: Grid) -> bool:
         return (
@@ -34,16 +42,6 @@ class VolumeGrid(Grid):
             and self.shape == other.shape
             and np.allclose(self.affine, other.affine, atol=1e-3)
         )
-
-    @property
-    def t_r(self) -> float | None:
-        """The header's TR, if it gives its unit."""
-        per_second = (
-            {"sec": 1, "msec": 1e3}.get(self._header.get_xyzt_units()[1])
-            if isinstance(self._header, nib.Nifti1Header)
-            else None
-        )
-        return float(self._header.get_zooms()[3]) / per_second if per_second and self.n_maps > 1 else None
 
     def blocks(self, path: Path, mask: np.ndarray, n_maps: int) -> Iterator[np.ndarray]:
         # The file stays open so that a compressed image is read once, from start to end.
@@ -75,9 +73,8 @@ class VolumeGrid(Grid):
             raise InputError(f"it is a probability map or a stack of maps (shape {image.shape}), not a label image")
         atlas = whole_labels(np.asanyarray(image.dataobj).reshape(image.shape[:3]))
         to_atlas = np.linalg.inv(image.affine) @ self.affine
-        nearest = np.floor(nib.affines.apply_affine(to_atlas, np.argwhere(mask.reshape(self.shape))) + 0.5001).astype(
-            int
-        )
+        centres = nib.affines.apply_affine(to_atlas, np.argwhere(mask.reshape(self.shape)))
+        nearest = np.floor(centres + 0.5001).astype(int)
         inside = ((nearest >= 0) & (nearest < atlas.shape)).all(axis=1)
         labels = np.zeros(len(nearest), dtype=np.int64)
         labels[inside] = atlas[tuple(nearest[inside].T)]
@@ -93,6 +90,10 @@ class VolumeGrid(Grid):
 
     def edges(self, mask: np.ndarray, mesh: Path | None) -> np.ndarray:
         return touching_voxels(mask.reshape(self.shape))
+
+
+def coordinates_of(voxel: Any, affine: np.ndarray) -> str:
+    return f"({', '.join(f'{value:z.0f}' for value in nib.affines.apply_affine(affine, voxel))}) mm"
 
 
 def touching_voxels(mask: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """What all our plugins mend: no failure goes unreported, and an interrupt stops the work."""
 
 import gc
+import re
 import signal
 import threading
 from collections.abc import Iterator
@@ -16,6 +17,21 @@ class Failure(NamedTuple):
     node: Any
     traceback: str
     crash_file: str | None
+
+    @property
+    def cause(self) -> str:
+        """The exception's own message. Nipype hands it over only as the text of a traceback."""
+        raised = re.findall(r"^\s*((?:\w+\.)*\w*(?:Error|Exception)): (.+)$", self.traceback, re.MULTILINE)
+        if bad_input := [message for kind, message in raised if kind.endswith("InputError")]:
+            return bad_input[-1]
+        if full_disk := re.search(r"No space left on device|Disk quota exceeded|File too large", self.traceback):
+            cause = f"{full_disk[0]}, in the work or output directory"
+        elif own := [": ".join(error) for error in raised if "NodeExecution" not in error[0]]:
+            cause = own[-1].removeprefix("RuntimeError: ")
+        else:
+            cause = self.traceback.strip().splitlines()[-1]
+        step = ".".join(self.node.fullname.split(".")[2:]) or self.node.name
+        return f"{step} failed: {cause} (see {self.crash_file})" if self.crash_file else f"{step} failed: {cause}"
 
 
 def failed(message: str) -> dict[str, Any]:
@@ -38,7 +54,10 @@ def outcome_file(node_file: Path) -> Path:
 
 
 class Mended(DistributedPluginBase):
-    """After a run, ``failures`` lists the nodes that failed."""
+    """After a run, ``failures`` lists the nodes that failed.
+
+    A ``wait_callback`` in ``plugin_args`` is called again and again while nodes are unfinished, with `activity`.
+    """
 
     _signal: int | None = None
 
@@ -63,6 +82,19 @@ class Mended(DistributedPluginBase):
 
     def stop_work(self) -> None:
         """End whatever is still queued or running."""
+
+    def activity(self) -> str:
+        """What the unfinished nodes are doing, if there is more to say than that they run."""
+        return ""
+
+    def _result_of(self, taskid: int) -> dict[str, Any] | None:
+        """None until the task has ended."""
+        raise NotImplementedError
+
+    def _get_result(self, taskid: int) -> dict[str, Any] | None:
+        if callback := self.plugin_args.get("wait_callback"):
+            callback(self.activity())
+        return self._result_of(taskid)
 
     def _report_crash(self, node: Any, result: dict[str, Any]) -> str | None:
         # A node that runs in this process swallows the interrupt, and looks as if it had failed.

@@ -48,7 +48,7 @@ class MultiProcPlugin(Mended, multiproc.MultiProcPlugin):
         self._busy[self._taskid] = pool, future
         return self._taskid
 
-    def _get_result(self, taskid: int) -> dict[str, Any] | None:
+    def _result_of(self, taskid: int) -> dict[str, Any] | None:
         future = self._busy[taskid][1]
         if not future.done():
             return None
@@ -72,7 +72,7 @@ class LinearPlugin(Mended):
         self._outcome = run_node(node, updatehash)
         return 1
 
-    def _get_result(self, taskid: int) -> dict[str, Any]:
+    def _result_of(self, taskid: int) -> dict[str, Any]:
         return self._outcome
 
     def _clear_task(self, taskid: int) -> None:

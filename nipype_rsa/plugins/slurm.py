@@ -10,9 +10,11 @@ import sys
 import time
 import traceback
 import uuid
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from nipype import logging
 from nipype.pipeline.plugins import slurm
 from nipype.utils.filemanip import savepkl
 
@@ -49,6 +51,7 @@ class SLURMPlugin(Mended, slurm.SLURMPlugin):
         self._jobs: dict[int, Path] = {}
         self._refusals: dict[int, str] = {}
         self._ended: dict[int, tuple[str, float]] = {}
+        self._activity = ""
         self._next_look: dict[int, float] = {}
         self._last_poll = self._last_answer = time.monotonic()
 
@@ -56,6 +59,9 @@ class SLURMPlugin(Mended, slurm.SLURMPlugin):
         if self._jobs:
             subprocess.run(["scancel", *map(str, self._jobs)], capture_output=True, check=False)
         self._jobs = {}
+
+    def activity(self) -> str:
+        return self._activity
 
     def _submit_job(self, node: Any, updatehash: bool = False) -> int:
         try:
@@ -67,9 +73,10 @@ class SLURMPlugin(Mended, slurm.SLURMPlugin):
         if answer.returncode:
             return self._refused(f"SLURM refused the job: {' '.join(answer.stderr.split())}")
         self._jobs[job := int(answer.stdout.split()[-1].split(";")[0])] = node_file
+        logging.getLogger("nipype.workflow").info("%s is SLURM job %d", node.fullname, job)
         return job
 
-    def _get_result(self, taskid: int) -> dict[str, Any] | None:
+    def _result_of(self, taskid: int) -> dict[str, Any] | None:
         if taskid in self._refusals:
             return failed(self._refusals[taskid])
         if (now := time.monotonic()) < self._next_look.get(taskid, 0):
@@ -132,6 +139,8 @@ class SLURMPlugin(Mended, slurm.SLURMPlugin):
             return
         self._last_answer = now
         states = dict(line.split() for line in answer.stdout.splitlines())
+        tally = Counter(states.get(str(job), "ending").lower() for job in self._jobs)
+        self._activity = "SLURM jobs: " + ", ".join(f"{n} {state}" for state, n in sorted(tally.items()))
         for job in self._jobs:
             if (state := states.get(str(job), _GONE)) in _ENDED or state == _GONE:
                 self._ended.setdefault(job, (f"{state} {answer.stderr}".strip(), now))

@@ -5,8 +5,8 @@ from copy import deepcopy
 
 from nipype import IdentityInterface, Merge, Node, Workflow
 
-from nipype_rsa.interfaces.patterns import RegionInterface
-from nipype_rsa.workflows.nodes import CheckedNode
+from nipype_rsa.interfaces.regions import RegionInterface
+from nipype_rsa.workflows.nodes import CheckedNode, local_node
 
 
 def init_analysis_wf(
@@ -45,17 +45,15 @@ def init_analysis_wf(
     outputnode = Node(IdentityInterface(["out_files"]), "outputnode")
     if parts:
         final = CheckedNode(deepcopy(interface), "join", mem_gb=join_gb)
-        listing = CheckedNode(Merge(len(parts)), "list_parts", run_without_submitting=True)
+        listing = local_node(Merge(len(parts)), "list_parts")
         workflow.connect(listing, "out", final, "part_files")
         for number, part in enumerate(parts, 1):
             share = CheckedNode(deepcopy(interface), f"part{number}", mem_gb=memory_gb, n_procs=omp_nthreads)
             share.inputs.part = part
-            workflow.connect(
-                [(inputnode, share, [("patterns", "patterns")]), (share, listing, [("part_file", f"in{number}")])]
-            )
+            workflow.connect(inputnode, "patterns", share, "patterns")
+            workflow.connect(share, "part_file", listing, f"in{number}")
     else:
         final = CheckedNode(deepcopy(interface), "analyse", mem_gb=memory_gb, n_procs=omp_nthreads)
-    workflow.connect(
-        [(inputnode, final, [("patterns", "patterns")]), (final, outputnode, [("out_files", "out_files")])]
-    )
+    workflow.connect(inputnode, "patterns", final, "patterns")
+    workflow.connect(final, "out_files", outputnode, "out_files")
     return workflow

@@ -8,21 +8,17 @@ from typing import Any
 
 from nipype import Workflow
 
-from nipype_rsa.core.errors import InputError, first_few
+from nipype_rsa.core.errors import InputError, Problems, first_few
 from nipype_rsa.core.settings import GroupOptions
 from nipype_rsa.interfaces.group import GroupTest
 from nipype_rsa.interfaces.publish import Publish
-from nipype_rsa.io.cohort import check_alike, different_settings
+from nipype_rsa.io.cohort import check_alike, differences_in_method
 from nipype_rsa.io.collection import Key, Stored, collect, read_sidecar, scored
 from nipype_rsa.io.discovery import choose, participants_in
 from nipype_rsa.io.names import SPACE_ENTITIES, entities, joined, stem
+from nipype_rsa.io.outputs import file_family
 from nipype_rsa.workflows import sizing
-from nipype_rsa.workflows.jobs import file_family
-from nipype_rsa.workflows.nodes import CheckedNode, node_name, top_workflow
-from nipype_rsa.workflows.sources import Problems
-
-# What may differ between two feature sets that are compared.
-_OF_THE_SET = ("features", "similarity", "similarity_k", "feature_standardize")
+from nipype_rsa.workflows.nodes import CheckedNode, local_node, node_name, top_workflow
 
 
 def init_group_wf(
@@ -56,36 +52,16 @@ def init_group_wf(
     output_dir, options = Path(output_dir).absolute(), GroupOptions(group_test).settings()
     options |= {"mesh": Path(mesh).absolute()} if mesh else {}
     stored = _stored(output_dir, participant_label, task, space)
-    by_key: dict[Key, dict[str, Stored]] = defaultdict(dict)
-    for one in scored(stored):
-        by_key[one.key][one.subject] = one
-    by_key = {key: members for key, members in by_key.items() if len(members) > 1}
-    if not by_key:
-        found = f"only {first_few(sorted({f'sub-{one.subject}' for one in stored}))}" if stored else "none"
-        raise InputError(
-            f"{output_dir}: a group needs one analysis of two or more participants, and it has results of "
-            f"{found}. Run the participant level first"
-        )
-    problems = Problems()
-    for members in by_key.values():
-        with problems.collect():
-            check_alike(list(members.values()))
-    if problems:
-        raise InputError("\n".join(problems))
+    cohorts = _cohorts(stored, output_dir)
     workflow = top_workflow(name, output_dir)
     notes: dict[Key, list[str]] = defaultdict(list)
-    comparisons = list(_comparisons(by_key, notes))
-    for key, members in by_key.items():
+    comparisons = list(_comparisons(cohorts, notes))
+    for key, members in cohorts.items():
         inputs = options | _ceiling_inputs(key, members, stored, notes[key])
         _add_test(workflow, output_dir, key, list(members.values()), [], inputs | {"notes": notes[key]})
     for key, first, second in comparisons:
         _add_test(workflow, output_dir, key, first, second, options)
-    # Earlier group results that this call does not make again would stand beside the new ones as if they were current.
-    current = {*by_key, *(key for key, _, _ in comparisons)}
-    in_scope = [one for one in collect(output_dir / "group") if one.key[:2] in {key[:2] for key in by_key}]
-    if stale := [f"group/{stem(path)}.*" for one in in_scope if one.key not in current for path in one.files]:
-        publish = Publish(in_files=[], output_dir=str(output_dir), prefix="group", family=stale)
-        workflow.add_nodes([CheckedNode(publish, "publish_nothing", run_without_submitting=True)])
+    _add_tidying(workflow, output_dir, {*cohorts, *(key for key, _, _ in comparisons)})
     return workflow
 
 
@@ -101,6 +77,26 @@ def _stored(output_dir: Path, labels: Sequence[str], task: str | None, space: st
     return stored
 
 
+def _cohorts(stored: list[Stored], output_dir: Path) -> dict[Key, dict[str, Stored]]:
+    """Each analysis that two or more participants have, by participant."""
+    by_key: dict[Key, dict[str, Stored]] = defaultdict(dict)
+    for one in scored(stored):
+        by_key[one.key][one.subject] = one
+    if not (cohorts := {key: members for key, members in by_key.items() if len(members) > 1}):
+        found = f"only {first_few(sorted({one.owner for one in stored}))}" if stored else "none"
+        raise InputError(
+            f"{output_dir}: a group needs one analysis of two or more participants, and it has results of "
+            f"{found}. Run the participant level first"
+        )
+    problems = Problems()
+    for members in cohorts.values():
+        with problems.collect():
+            check_alike(list(members.values()))
+    if problems:
+        raise InputError("\n".join(problems))
+    return cohorts
+
+
 def _comparisons(
     by_key: dict[Key, dict[str, Stored]], notes: dict[Key, list[str]]
 ) -> Iterator[tuple[Key, list[Stored], list[Stored]]]:
@@ -109,7 +105,7 @@ def _comparisons(
         subjects = [subject for subject in by_key[first] if subject in by_key[second]]
         if first._replace(model="") == second._replace(model="") and len(subjects) > 1:
             sides = [by_key[first][subject] for subject in subjects], [by_key[second][subject] for subject in subjects]
-            if differing := different_settings(sides[0][0], sides[1][0], but_for=_OF_THE_SET):
+            if differing := differences_in_method(sides[0][0], sides[1][0]):
                 notes[first].append(
                     f"It is not compared with {second.model}, as they differ in {', '.join(differing)}."
                 )
@@ -151,27 +147,33 @@ def _add_test(
     baseline: list[Stored],
     inputs: dict[str, Any],
 ) -> None:
-    inputs = inputs | ({"baseline": [one.files for one in baseline]} if baseline else {})
-    interface, first = GroupTest(participants=[one.files for one in members], **inputs), members[0]
-    named = {"atlas": key.atlas, "contrast" if baseline else "model": key.model.replace(" minus ", "Minus")}
-    tail = [
-        joined(entities(first.files[0]), ("task", *SPACE_ENTITIES)),
-        *(f"{entity}-{label}" for entity, label in named.items() if label),
-    ]
-    name, prefix = node_name("_".join([key.kind, *tail])), "_".join(tail)
-    sources = [(one.table or one.files[0]).relative_to(output_dir).as_posix() for one in (*members, *baseline)]
-    metadata: dict[str, Any] = {
-        "Kind": key.kind,
-        "Atlas": key.atlas or None,
-        "Model": key.model or None,
-        "TaskName": key.task,
-        "Space": key.space,
-    }
-    anywhere = prefix.replace("_space-", "_*space-")
-    family = [f"group/{anywhere}_{pattern}" for pattern in file_family(first.key.kind, key.atlas)]
-    metadata["Sources"] = [f"bids::{source}" for source in sources]
-    publish = Publish(output_dir=str(output_dir), prefix=f"group/{prefix}", metadata=metadata, family=family)
-    test = CheckedNode(interface, name, mem_gb=sizing.of_group([*members, *baseline], inputs.get("rdm_files", ())))
-    workflow.connect(
-        test, "out_files", CheckedNode(publish, f"publish_{name}", run_without_submitting=True), "in_files"
+    first = members[0]
+    interface = GroupTest(
+        participants=[one.files for one in members], baseline=[one.files for one in baseline], **inputs
     )
+    named = {"atlas": key.atlas, "contrast" if baseline else "model": "Minus".join(key.models)}
+    own = {entity: label for entity, label in named.items() if label}
+    prefix = joined(entities(first.files[0]) | own, ("task", *SPACE_ENTITIES, *own))
+    sources = [(one.table or one.files[0]).relative_to(output_dir).as_posix() for one in (*members, *baseline)]
+    either_hemisphere = prefix.replace("_space-", "_*space-")
+    publish = Publish(
+        output_dir=str(output_dir),
+        prefix=f"group/{prefix}",
+        metadata=key.metadata() | {"Sources": [f"bids::{source}" for source in sources]},
+        family=[f"group/{either_hemisphere}_{pattern}" for pattern in file_family(first.key.kind, key.atlas)],
+    )
+    name, memory_gb = (
+        node_name(f"{key.kind}_{prefix}"),
+        sizing.of_group([*members, *baseline], inputs.get("rdm_files", ())),
+    )
+    test = CheckedNode(interface, name, mem_gb=memory_gb)
+    workflow.connect(test, "out_files", local_node(publish, f"publish_{name}"), "in_files")
+
+
+def _add_tidying(workflow: Workflow, output_dir: Path, current: set[Key]) -> None:
+    """Earlier results that this call does not make again would stand beside the new ones as if they were current."""
+    scopes = {key.scope for key in current}
+    stale = [one for one in collect(output_dir / "group") if one.key.scope in scopes and one.key not in current]
+    if family := [f"group/{stem(path)}.*" for one in stale for path in one.files]:
+        publish = Publish(in_files=[], output_dir=str(output_dir), prefix="group", family=family)
+        workflow.add_nodes([local_node(publish, "publish_nothing")])

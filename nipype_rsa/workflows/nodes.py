@@ -7,7 +7,7 @@ from typing import Any
 from nipype import Node, Workflow
 from nipype.pipeline.engine.utils import load_resultfile
 
-from nipype_rsa.interfaces.base import strings_in
+from nipype_rsa.interfaces.inputs import strings_in
 
 
 def top_workflow(name: str, output_dir: Path) -> Workflow:
@@ -23,6 +23,16 @@ def top_workflow(name: str, output_dir: Path) -> Workflow:
 
 def node_name(text: str) -> str:
     return re.sub(r"\W", "_", text)
+
+
+def those_set(**inputs: Any) -> dict[str, Any]:
+    """Without the empty ones, which a node's inputs must leave undefined."""
+    return {name: value for name, value in inputs.items() if value}
+
+
+def local_node(interface: Any, name: str) -> "CheckedNode":
+    """A step too small to be worth a worker or a job."""
+    return CheckedNode(interface, name, run_without_submitting=True)
 
 
 class CheckedNode(Node):

@@ -6,15 +6,18 @@ from typing import Any
 from nipype import Merge, Workflow
 
 from nipype_rsa.core.errors import InputError
-from nipype_rsa.interfaces import EstimateTrials, GatherPatterns
+from nipype_rsa.interfaces import EstimateTrials
+from nipype_rsa.interfaces.analysis import AnalysisInterface
+from nipype_rsa.interfaces.patterns import GatherPlanned
 from nipype_rsa.interfaces.publish import Publish
 from nipype_rsa.io.derivatives import source_uri
 from nipype_rsa.io.discovery import RunFiles
 from nipype_rsa.io.names import RUN_ENTITIES, SPACE_ENTITIES, joined
+from nipype_rsa.io.outputs import file_family
 from nipype_rsa.workflows import sizing
 from nipype_rsa.workflows.analysis import init_analysis_wf
-from nipype_rsa.workflows.jobs import Job, file_family
-from nipype_rsa.workflows.nodes import CheckedNode, node_name, top_workflow
+from nipype_rsa.workflows.jobs import Job
+from nipype_rsa.workflows.nodes import CheckedNode, local_node, node_name, those_set, top_workflow
 from nipype_rsa.workflows.plan import ParticipantPlan, plan_study
 from nipype_rsa.workflows.sources import Patterns
 from nipype_rsa.workflows.study import Study
@@ -58,15 +61,23 @@ def init_participant_wf(study: Study, plan: ParticipantPlan) -> Workflow:
     workflow, patterns = Workflow(participant_wf_name(plan)), plan.patterns
     gather = _add_patterns(workflow, study, plan, patterns)
     for job in plan.jobs:
-        size, publish = job.size, _publisher(f"publish_{job.name}", study, plan, **_destination(plan, patterns, job))
-        if size.trivial:
-            node = CheckedNode(job.interface, job.name, mem_gb=size.memory_gb, run_without_submitting=study.queued)
-            workflow.connect([(gather, node, [("patterns", "patterns")]), (node, publish, [("out_files", "in_files")])])
-        else:
-            resources = {"memory_gb": size.memory_gb, "join_gb": size.join_gb, "omp_nthreads": study.omp_nthreads}
-            analysis = init_analysis_wf(job.interface, parts=size.parts, name=f"{job.name}_wf", **resources)  # type: ignore[arg-type]
+        size, publish = job.size, _job_publisher(study, plan, patterns, job)
+        if isinstance(job.interface, AnalysisInterface):
+            analysis = init_analysis_wf(
+                job.interface,
+                parts=size.parts,
+                memory_gb=size.memory_gb,
+                join_gb=size.join_gb,
+                omp_nthreads=study.omp_nthreads,
+                name=f"{job.name}_wf",
+            )
             workflow.connect(gather, "patterns", analysis, "inputnode.patterns")
             workflow.connect(analysis, "outputnode.out_files", publish, "in_files")
+        else:
+            node = CheckedNode(
+                job.interface, job.name, mem_gb=size.memory_gb, run_without_submitting=size.trivial and study.queued
+            )
+            workflow.connect([(gather, node, [("patterns", "patterns")]), (node, publish, [("out_files", "in_files")])])
     return workflow
 
 
@@ -86,20 +97,21 @@ def memory_estimates(plan: ParticipantPlan) -> dict[str, float]:
 def _add_patterns(workflow: Workflow, study: Study, plan: ParticipantPlan, patterns: Patterns) -> CheckedNode:
     """Each run's node, and the one that gathers their images."""
     memory, small = memory_estimates(plan), 4 * patterns.grid.size * len(plan.trials) < sizing.TRIVIAL_BYTES
-    interface = GatherPatterns(trial_rows=plan.trials.to_dict("list"), **patterns.gather)
+    interface = GatherPlanned(trial_rows=plan.trials.to_dict("list"), **patterns.gather)
     gather = CheckedNode(interface, "gather", mem_gb=memory["gather"], run_without_submitting=small and study.queued)
     if "patterns" in patterns.gather:
         return gather
-    listing = CheckedNode(Merge(len(patterns.runs)), "list_runs", run_without_submitting=True)
+    listing = local_node(Merge(len(patterns.runs)), "list_runs")
     workflow.connect(listing, "out", gather, "patterns")
     for number, run in enumerate(patterns.runs, 1):
         name, small = _run_name(run.files), 4 * patterns.grid.size * run.n_volumes < sizing.TRIVIAL_BYTES
-        resources = {
-            "mem_gb": memory[name],
-            "n_procs": study.omp_nthreads,
-            "run_without_submitting": small and study.queued,
-        }
-        node = CheckedNode(run.interface, name, **resources)
+        node = CheckedNode(
+            run.interface,
+            name,
+            mem_gb=memory[name],
+            n_procs=study.omp_nthreads,
+            run_without_submitting=small and study.queued,
+        )
         used = [path for path in (*run.files.images, run.files.events, run.files.confounds, run.files.mask) if path]
         metadata = {"Kind": "run", "Run": run.files.label, "Sources": [source_uri(path, plan.links) for path in used]}
         publish = _publisher(f"publish_{name}", study, plan, prefix=_run_prefix(run.files), metadata=metadata)
@@ -108,22 +120,23 @@ def _add_patterns(workflow: Workflow, study: Study, plan: ParticipantPlan, patte
     return gather
 
 
-def _destination(plan: ParticipantPlan, patterns: Patterns, job: Job) -> dict[str, Any]:
-    space = joined(patterns.runs[0].files.entities, SPACE_ENTITIES)
-    tail, start = "_".join([space, *job.entities]), f"sub-{plan.subject}_task-{plan.task}"
+def _job_publisher(study: Study, plan: ParticipantPlan, patterns: Patterns, job: Job) -> CheckedNode:
+    own = those_set(atlas=job.key.atlas, model=job.key.model)
+    tail = joined(patterns.runs[0].files.entities | own, (*SPACE_ENTITIES, *own))
     sources = patterns.gather.get("patterns") or [run.files.images[0] for run in patterns.runs]
-    metadata = job.metadata | {
-        "Sources": [source_uri(Path(path), plan.links) for path in sources],
-        "Settings": patterns.settings | job.metadata["Settings"],
-        "Warnings": patterns.warnings,
-    }
-    family = file_family(job.metadata["Kind"], job.metadata["Atlas"])
-    return {
-        "prefix": f"sub-{plan.subject}/func/{start}_{tail}",
-        "run_prefixes": ["_".join([_run_prefix(run.files), *job.entities]) for run in patterns.runs],
-        "metadata": metadata,
-        "family": [f"sub-{plan.subject}/**/*_task-{plan.task}_*{tail}_{pattern}" for pattern in family],
-    }
+    metadata = job.key.metadata() | job.metadata
+    metadata["Sources"] = [source_uri(path, plan.links) for path in sources]
+    metadata |= {"Settings": patterns.settings | job.settings, "Warnings": patterns.warnings}
+    endings = file_family(job.key.kind, job.key.atlas)
+    return _publisher(
+        f"publish_{job.name}",
+        study,
+        plan,
+        metadata,
+        prefix=f"sub-{plan.subject}/func/sub-{plan.subject}_task-{plan.task}_{tail}",
+        run_prefixes=[_run_prefix(run.files, **own) for run in patterns.runs],
+        family=[f"sub-{plan.subject}/**/*_task-{plan.task}_*{tail}_{ending}" for ending in endings],
+    )
 
 
 def _publisher(
@@ -133,13 +146,14 @@ def _publisher(
     metadata["Settings"] = {"random_seed": study.options.get("random_seed", 0)} | metadata.get("Settings", {})
     links = {key: str(path) for key, path in plan.links.items()}
     interface = Publish(output_dir=str(study.output_dir), links=links, metadata=metadata, **destination)
-    return CheckedNode(interface, name, run_without_submitting=True)
+    return local_node(interface, name)
 
 
 def _run_name(files: RunFiles) -> str:
     return node_name(f"estimate_{files.label}")
 
 
-def _run_prefix(files: RunFiles) -> str:
-    found = files.entities
-    return f"{joined(found, ('sub', 'ses')).replace('_', '/')}/func/{joined(found, (*RUN_ENTITIES, *SPACE_ENTITIES))}"
+def _run_prefix(files: RunFiles, **more: str) -> str:
+    found = files.entities | more
+    folder = joined(found, ("sub", "ses")).replace("_", "/")
+    return f"{folder}/func/{joined(found, (*RUN_ENTITIES, *SPACE_ENTITIES, *more))}"

@@ -3,19 +3,22 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
-from nipype_rsa.core.errors import InputError, blame, first_few
+import pandas as pd
+
+from nipype_rsa.core.errors import InputError, Problems, blame, first_few
 from nipype_rsa.core.limits import check_limit
+from nipype_rsa.core.workers import Workers
 from nipype_rsa.io.derivatives import check_ours, check_writable
 from nipype_rsa.io.discovery import Dataset, RunFiles, find_derivatives, participants_in
-from nipype_rsa.io.estimates import find_glmsingle, trial_table_of
+from nipype_rsa.io.estimates import trial_table_of
 from nipype_rsa.io.events import default_stimulus_column
 from nipype_rsa.io.features import open_stimulus_table
-from nipype_rsa.io.tables import table_rows
+from nipype_rsa.io.tables import header_of
 from nipype_rsa.io.time_series import film_column
 from nipype_rsa.workflows.jobs import Job, JobPlanner
-from nipype_rsa.workflows.sources import PatternPlanner, Patterns, Problems
+from nipype_rsa.workflows.nodes import those_set
+from nipype_rsa.workflows.sources import PatternPlanner, Patterns
 from nipype_rsa.workflows.study import Study, for_subject
 
 
@@ -29,79 +32,74 @@ class ParticipantPlan:
     links: dict[str, Path]
     problems: Problems = field(default_factory=Problems)
     patterns: Patterns | None = None
-    trials: Any = None
+    trials: pd.DataFrame = field(default_factory=pd.DataFrame)
     jobs: list[Job] = field(default_factory=list)
 
 
-def plan_study(study: Study) -> list[ParticipantPlan]:
-    """Pair the files and run every check. Writes nothing.
+def plan_study(study: Study, progress: bool = False) -> list[ParticipantPlan]:
+    """Pair the files and run every check, with a progress bar if asked. Writes nothing.
 
     A problem with the whole study raises `InputError`; one with a participant is in that participant's plan.
     """
-    if not study.bids_dir.is_dir():
-        raise InputError(f"{study.bids_dir}: no such folder")
-    if study.estimates_dir and not study.estimates_dir.is_dir():
-        raise InputError(f"{study.estimates_dir}: no such folder")
-    links = {"raw": study.bids_dir} | ({"estimates": study.estimates_dir} if study.estimates_dir else {})
-    # Only images of estimates carry their own grid and runs.
-    images_imported = study.estimates_dir and next(study.estimates_dir.glob("sub-*/**/*_betaseries.*"), None)
-    if not images_imported:
-        links["fmriprep"] = find_derivatives(study.bids_dir, study.fmriprep_dir)
-    derived = links["estimates" if images_imported else "fmriprep"]
-    check_writable(study.output_dir, "output directory", study.bids_dir, list(links.values())[1:])
+    links = _input_datasets(study)
+    check_writable(study.output_dir, "output directory", links)
     check_ours(study.output_dir)
+    derived, suffix = (links["fmriprep"], "bold") if "fmriprep" in links else (links["estimates"], "betaseries")
+    subjects = _subjects(study, derived)
+    dataset = Dataset(study.bids_dir, derived, subjects, study.bids_filters, study.task, study.space, suffix)
+    plans = [
+        ParticipantPlan(subject, dataset.task, dataset.space, links)
+        for subject in subjects
+        if study.participant_label or dataset.took_part(subject)
+    ]
+
+    def fill(plan: ParticipantPlan) -> None:
+        with plan.problems.collect():
+            _plan_participant(study, dataset, plan)
+
+    Workers(progress=progress).run(fill, plans, "Checking participants")
+    return plans
+
+
+def _input_datasets(study: Study) -> dict[str, Path]:
+    """By the names that sidecars use for them."""
+    links = those_set(raw=study.bids_dir, estimates=study.estimates_dir)
+    for folder in links.values():
+        if not folder.is_dir():
+            raise InputError(f"{folder}: no such folder")
+    # Only images of estimates carry their own grid and runs.
+    if not (study.estimates_dir and any(study.estimates_dir.glob("sub-*/**/*_betaseries.*"))):
+        links["fmriprep"] = find_derivatives(study.bids_dir, study.fmriprep_dir)
+    return links
+
+
+def _subjects(study: Study, derived: Path) -> list[str]:
     present = participants_in(derived)
-    if unknown := [
-        label for label in study.participant_label if label not in {*present, *participants_in(study.bids_dir)}
-    ]:
+    known = {*present, *participants_in(study.bids_dir)}
+    if unknown := [label for label in study.participant_label if label not in known]:
         raise InputError(
             f"{derived}: it has no participant {first_few(unknown)}; it has {first_few(present) or 'none'}"
         )
-    subjects = list(study.participant_label or participants_in(links.get("estimates", derived)))
-    if not subjects:
-        raise InputError(f"{links.get('estimates', derived)}: it has no sub-* folders")
-    suffix = "betaseries" if images_imported else "bold"
-    dataset = Dataset(study.bids_dir, derived, subjects, study.bids_filters, study.task, study.space, suffix)
-    if not study.participant_label:
-        subjects = [subject for subject in subjects if dataset.took_part(subject)]
-    plans = [ParticipantPlan(subject, dataset.task, dataset.space, links) for subject in subjects]
-    for plan in plans:
-        with plan.problems.collect():
-            _plan_participant(study, dataset, plan)
-    return plans
+    if not (subjects := list(study.participant_label) or participants_in(study.estimates_dir or derived)):
+        raise InputError(f"{study.estimates_dir or derived}: it has no sub-* folders")
+    return subjects
 
 
 def _plan_participant(study: Study, dataset: Dataset, plan: ParticipantPlan) -> None:
     files = dataset.runs(plan.subject)
     columns = dict(_stimulus_columns(study, plan, files))
+    if study.time_series and len(set(columns.values())) > 1:
+        raise InputError("the feature tables of a time series must all name their films in the same way")
     # The first model's column says which rows are trials. Tables of trials call that column "stimulus".
-    primary = (
-        ("stimulus",)
-        if ("stimulus",) in columns.values()
-        else next(iter(columns.values()), tuple(study.stimulus_column))
-    )
-    planner = PatternPlanner(study, dataset, files, primary, plan.problems)
-    if study.time_series:
-        if len(set(columns.values())) > 1:
-            raise InputError("the feature tables of a time series must all name their films in the same way")
-        plan.patterns = planner.cleaned()
-    elif dataset.suffix != "bold":
-        plan.patterns = planner.imported()
-    elif study.estimates_dir:
-        if not (found := find_glmsingle(study.estimates_dir / f"sub-{plan.subject}")):
-            raise InputError(
-                f"{study.estimates_dir}: sub-{plan.subject} has no *_betaseries images and no GLMsingle output"
-            )
-        plan.patterns = planner.from_glmsingle(found)
-    else:
-        plan.patterns = planner.estimated()
+    first = next(iter(columns.values()), study.stimulus_column)
+    primary = ["stimulus"] if ("stimulus",) in columns.values() else list(first)
+    plan.patterns = PatternPlanner(study, dataset, files, primary, plan.problems).patterns()
     if plan.patterns:
         plan.trials = plan.patterns.trials([name for own in columns.values() for name in own])
         check_limit("trials", len(plan.trials))
-        own_columns = {path: () if study.time_series else own for path, own in columns.items()}
-        plan.jobs = JobPlanner(
-            study, plan.subject, plan.space, plan.patterns, plan.trials, own_columns, plan.problems
-        ).jobs()
+        joined_by = dict.fromkeys(columns, ()) if study.time_series else columns
+        scope = plan.subject, plan.task, plan.space
+        plan.jobs = JobPlanner(study, *scope, plan.patterns, plan.trials, joined_by, plan.problems).jobs()
 
 
 def _stimulus_columns(
@@ -109,19 +107,17 @@ def _stimulus_columns(
 ) -> Iterator[tuple[Path, tuple[str, ...]]]:
     """For each model file that can be opened, the events columns that it is joined by."""
     listed = trial_table_of(files[0].images[0])
-    table = (
-        listed if study.estimates_dir and listed.exists() else next((run.events for run in files if run.events), None)
-    )
+    is_listed = study.estimates_dir and listed.exists()
+    table = listed if is_listed else next((run.events for run in files if run.events), None)
     for template in (*study.features.values(), *study.similarity.values(), *study.model_rdms.values()):
-        path = for_subject(template, plan.subject)
+        path, columns = for_subject(template, plan.subject), tuple(study.stimulus_column)
         with plan.problems.collect():
             if study.time_series:
-                yield path, tuple(study.stimulus_column) or ((name,) if (name := film_column(path)) else ())
+                film = film_column(path)
+                yield path, columns or ((film,) if film else ())
                 continue
-            id_name = open_stimulus_table(path, study.stimulus_column).id_name
-            if study.stimulus_column or table is None:
-                yield path, tuple(study.stimulus_column)
-            else:
+            id_name = open_stimulus_table(path, columns).id_name
+            if table and not columns:
                 with blame(table):
-                    also = ["stimulus"] * (table == listed)
-                    yield path, default_stimulus_column(next(table_rows(table))[1], id_name, *also)
+                    columns = default_stimulus_column(header_of(table), id_name, "stimulus" if is_listed else "")
+            yield path, columns

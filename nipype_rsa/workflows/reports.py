@@ -9,12 +9,12 @@ from nipype import Workflow
 from nipype_rsa.interfaces.publish import Publish
 from nipype_rsa.interfaces.report import Report
 from nipype_rsa.io.files import state
-from nipype_rsa.workflows.nodes import CheckedNode, node_name, top_workflow
+from nipype_rsa.workflows.nodes import CheckedNode, local_node, node_name, top_workflow
 from nipype_rsa.workflows.study import for_subject
 
 
 def init_reports_wf(
-    output_dir: Path,
+    output_dir: str | Path,
     failures: Mapping[str, Sequence[str]],
     *,
     command: str = "",
@@ -22,6 +22,7 @@ def init_reports_wf(
     name: str = "reports_wf",
 ) -> Workflow:
     """A report for each participant in ``failures``, which lists what failed for them. "" stands for the group."""
+    output_dir = Path(output_dir).absolute()
     workflow = top_workflow(name, output_dir)
     for subject, messages in failures.items():
         folders = [output_dir / f"sub-{subject}"] if subject else [output_dir / "group", *output_dir.glob("sub-*/")]
@@ -30,7 +31,12 @@ def init_reports_wf(
         interface.inputs.contents = hashlib.sha256(repr(files).encode()).hexdigest()
         if mesh and for_subject(mesh, subject).exists():
             interface.inputs.mesh = for_subject(mesh, subject).absolute()
-        label = node_name(f"sub_{subject}" if subject else "group")
-        publish = CheckedNode(Publish(output_dir=str(output_dir)), f"publish_{label}", run_without_submitting=True)
+        label = report_label(subject)
+        publish = local_node(Publish(output_dir=str(output_dir)), f"publish_{label}")
         workflow.connect(CheckedNode(interface, f"report_{label}", mem_gb=0.8), "out_files", publish, "in_files")
     return workflow
+
+
+def report_label(subject: str) -> str:
+    """How the names of a report's nodes end."""
+    return node_name(f"sub_{subject}" if subject else "group")

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -29,30 +30,33 @@ TRIVIAL_BYTES = 2**25
 
 @dataclass(frozen=True)
 class Size:
-    """The memory of each share, the shares as `AnalysisInputs.part` takes them, and the memory of joining them."""
+    """The memory of each share, the shares as `AnalysisInputs.part` takes them, and the memory of joining them.
+
+    A trivial step is not worth a batch job.
+    """
 
     memory_gb: float = _KERNELS_GB
     parts: list[tuple[int, int, int, int]] = field(default_factory=list)
     join_gb: float = _KERNELS_GB
-    trivial: bool = True
+    trivial: bool = False
 
 
 def of_run(grid: Grid, n_voxels: int, n_volumes: int, n_maps: int) -> float:
     """Reading a run in float32, its estimates, and their image on the whole grid."""
     # Surface files are read whole.
-    reading = 2**27 if hasattr(grid, "affine") else 12 * grid.size * n_volumes
+    reading = 2**27 if grid.has_background else 12 * grid.size * n_volumes
     working = 4 * n_voxels * (n_volumes + 2 * n_maps) + min(reading, 16 * grid.size * n_volumes) + 32 * 4096 * n_volumes
     return _IDLE_GB + max(working, 4 * (n_voxels + 1.2 * grid.size) * n_maps) / _GB
 
 
 def of_gathering(grid: Grid, n_voxels: int, n_trials: int, largest_file: int) -> float:
-    reading = 2**26 if hasattr(grid, "affine") else 12 * grid.size * largest_file
+    reading = 2**26 if grid.has_background else 12 * grid.size * largest_file
     return _IDLE_GB + (2.5 * min(GROUP_BYTES, 4 * n_voxels * n_trials) + min(reading, 16 * grid.size * n_trials)) / _GB
 
 
 def of_resampling(grid: Grid) -> Size:
     """An atlas is often eight times as fine as the data."""
-    return Size(_IDLE_GB + 160 * grid.size / _GB)
+    return Size(_IDLE_GB + 160 * grid.size / _GB, trivial=True)
 
 
 def of_rdms(across: Distances | None, run_pairs: int, regions: Regions, n_trials: int) -> Size:
@@ -63,20 +67,8 @@ def of_rdms(across: Distances | None, run_pairs: int, regions: Regions, n_trials
 
 
 def of_analysis(analysis: Analysis, regions: Regions, n_trials: int, study: Study) -> Size:
-    """Shares depend on the work and not on the cores, so that a run with other resources finds its cache."""
-    cost, n_draws = analysis.cost(regions), analysis.test.n_permutations
-    target = max(_QUEUED_SECONDS if study.queued else _LOCAL_SECONDS, 4 * cost.setup)
-    retains = any(analysis.settings().get(name) for name in ("return_predictions", "return_rdm_vectors"))
-    n_shares = 1 if retains else min(_n_jobs(cost.observed, target), max(1, len(regions) // 4), _MAX_PARTS)
-    per_share = (cost.observed + n_draws * cost.draw) / n_shares
-    n_ranges = max(
-        1,
-        min(
-            _n_jobs(per_share, target) if n_shares == 1 else round(per_share / target), n_draws, _MAX_PARTS // n_shares
-        ),
-    )
-    bounds = [n_draws * k // n_ranges for k in range(n_ranges + 1)]
-    parts = [(share, n_shares, bounds[k], bounds[k + 1]) for k in range(n_ranges) for share in range(n_shares)]
+    parts, n_draws = _parts(analysis, regions, study.queued), analysis.test.n_permutations
+    n_shares = parts[0][1]
     null = 8 * len(analysis.tested) * len(regions) * n_draws
     shared = 8 * len(regions.columns) + _reading_bytes(regions, n_trials)
     tables, joined_null = 600 * len(regions), min(2 * null, 2**28)
@@ -85,7 +77,7 @@ def of_analysis(analysis: Analysis, regions: Regions, n_trials: int, study: Stud
     # The best region of an atlas is fitted again for the report.
     best = analysis.peak_bytes(regions.take(np.array([regions.sizes.argmax()]))) if regions.order is None else 0
     joining = best + shared + tables + joined_null + null // len(parts)
-    return Size(_KERNELS_GB + memory / _GB, parts if len(parts) > 1 else [], _KERNELS_GB + joining / _GB, trivial=False)
+    return Size(_KERNELS_GB + memory / _GB, parts if len(parts) > 1 else [], _KERNELS_GB + joining / _GB)
 
 
 def of_group(members: Sequence[Stored], rdm_files: Sequence[Path]) -> float:
@@ -95,6 +87,19 @@ def of_group(members: Sequence[Stored], rdm_files: Sequence[Path]) -> float:
     draws = min(2**29, 100 * n_regions * max(first.settings["n_permutations"], min(2 ** len(members), MAX_FLIPS)))
     rdms = 2 * sum(path.stat().st_size for path in rdm_files)
     return _KERNELS_GB + (8 * n_regions * (n_columns + 8) * (len(members) + 4) + draws + rdms) / _GB
+
+
+def _parts(analysis: Analysis, regions: Regions, queued: bool) -> list[tuple[int, int, int, int]]:
+    """Shares depend on the work and not on the cores, so that a run with other resources finds its cache."""
+    cost, n_draws = analysis.cost(regions), analysis.test.n_permutations
+    target = max(_QUEUED_SECONDS if queued else _LOCAL_SECONDS, 4 * cost.setup)
+    retains = any(analysis.settings().get(name) for name in ("return_predictions", "return_rdm_vectors"))
+    n_shares = 1 if retains else min(_n_jobs(cost.observed, target), max(1, len(regions) // 4), _MAX_PARTS)
+    per_share = (cost.observed + n_draws * cost.draw) / n_shares
+    wanted = _n_jobs(per_share, target) if n_shares == 1 else round(per_share / target)
+    n_ranges = max(1, min(wanted, n_draws, _MAX_PARTS // n_shares))
+    bounds = [n_draws * k // n_ranges for k in range(n_ranges + 1)]
+    return [(share, n_shares, first, stop) for first, stop in pairwise(bounds) for share in range(n_shares)]
 
 
 def _n_jobs(seconds: float, target: float) -> int:

@@ -1,15 +1,22 @@
 """What a user asks for at the participant level."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from nipype_rsa.core.errors import InputError
 from nipype_rsa.core.model import FeatureModel
-from nipype_rsa.core.options import Options
-from nipype_rsa.core.settings import ComparisonOptions, FoldOptions, PermutationOptions, RDMOptions, TrialModel
+from nipype_rsa.core.options import Options, flag_of
+from nipype_rsa.core.settings import (
+    PLAIN_DISTANCES,
+    ComparisonOptions,
+    FoldOptions,
+    PermutationOptions,
+    RDMOptions,
+    TrialModel,
+)
 from nipype_rsa.io.names import as_label
 
 OPTION_GROUPS: tuple[type[Options], ...] = (
@@ -20,7 +27,8 @@ OPTION_GROUPS: tuple[type[Options], ...] = (
     RDMOptions,
     ComparisonOptions,
 )
-_NAMED = ("features", "similarity", "model_rdms", "atlases", "atlas_labels")
+#: The fields of a study that hold files by name.
+NAMED_FILES = ("features", "similarity", "model_rdms", "atlases", "atlas_labels")
 
 
 @dataclass(kw_only=True)
@@ -73,47 +81,54 @@ class Study:
         made_into_rdms = [*self.features] if self.options.get("feature_distance") else []
         for names in ([*self.features, *self.similarity], [*self.model_rdms, *made_into_rdms], self.atlases):
             check_distinct(list(names))
-        for name in _NAMED:
+        for name in NAMED_FILES:
             setattr(self, name, {as_label(key): _absolute(path) for key, path in getattr(self, name).items()})
         if unknown := set(self.options) - {name for group in OPTION_GROUPS for name in group.options()}:
             raise InputError(f"unknown options: {', '.join(sorted(unknown))}")
         for group in OPTION_GROUPS:
-            FeatureModel.for_study(self.given(group)) if group is FeatureModel else group(**self.given(group))
-        self._check_combination()
+            if group is FeatureModel:
+                FeatureModel.for_study(group.among(self.options))
+            else:
+                group(**group.among(self.options))
+        if contradictions := list(self._contradictions()):
+            raise InputError("; ".join(contradictions))
 
     @property
     def compares_rdms(self) -> bool:
         return bool(self.model_rdms or (self.features and self.options.get("feature_distance")))
 
-    def given(self, *groups: type[Options]) -> dict[str, Any]:
-        """The options of these groups that were set."""
-        names = {name for group in groups for name in group.options()}
+    @property
+    def trial_model(self) -> TrialModel:
+        return TrialModel(**TrialModel.among(self.options))
+
+    def inputs_of(self, node: Any) -> dict[str, Any]:
+        """An option reaches every kind of node that has an input of its name."""
+        names = node.input_spec.class_trait_names()
         return {name: value for name, value in self.options.items() if name in names and value is not None}
 
-    def _check_combination(self) -> None:
-        needs_models = "needs --model-rdm, or --features with --feature-distance"
-        noise, metric = self.options.get("rdm_noise", "none"), self.options.get("rdm_metric", "crossnobis")
-        trial_options = ", ".join(f"--{name.replace('_', '-')}" for name in self.given(TrialModel))
-        contradictions = {
-            "there is nothing to analyse: give --features, --similarity or --model-rdm": not (
-                self.features or self.similarity or self.model_rdms
-            ),
-            f"--vector-rsa {needs_models}": self.vector_rsa and not self.compares_rdms,
-            f"--rsa-method {needs_models}": "rsa_method" in self.options and not self.compares_rdms,
-            f"--rdm-noise is for crossnobis and mahalanobis, not {metric}": noise != "none"
-            and not metric.endswith("nobis"),
-            "--atlas-labels names an atlas that --atlas does not": not set(self.atlas_labels) <= set(self.atlases),
-            "--similarity-k needs --similarity": self.similarity_k and not self.similarity,
-            "--lags needs --time-series": self.lags and not self.time_series,
-            "--time-series takes --features only, and no imported estimates": self.time_series
-            and (self.similarity or self.compares_rdms or self.estimates_dir),
-            f"{trial_options} cannot apply to imported estimates": self.estimates_dir and trial_options,
-            "predictions and RDM vectors are saved for atlases, not searchlights": self.searchlight is not None
-            and not self.atlases
-            and (self.options.get("return_predictions") or self.options.get("return_rdm_vectors")),
-        }
-        if found := [message for message, holds in contradictions.items() if holds]:
-            raise InputError("; ".join(found))
+    def _contradictions(self) -> Iterator[str]:
+        options, needs_models = self.options, "needs --model-rdm, or --features with --feature-distance"
+        if not (self.features or self.similarity or self.model_rdms):
+            yield "there is nothing to analyse: give --features, --similarity or --model-rdm"
+        if self.vector_rsa and not self.compares_rdms:
+            yield f"--vector-rsa {needs_models}"
+        if "rsa_method" in options and not self.compares_rdms:
+            yield f"--rsa-method {needs_models}"
+        if options.get("rdm_noise", "none") != "none" and options.get("rdm_metric") in PLAIN_DISTANCES:
+            yield f"--rdm-noise is for crossnobis and mahalanobis, not {options['rdm_metric']}"
+        if not set(self.atlas_labels) <= set(self.atlases):
+            yield "--atlas-labels names an atlas that --atlas does not"
+        if self.similarity_k and not self.similarity:
+            yield "--similarity-k needs --similarity"
+        if self.lags and not self.time_series:
+            yield "--lags needs --time-series"
+        if self.time_series and (self.similarity or self.compares_rdms or self.estimates_dir):
+            yield "--time-series takes --features only, and no imported estimates"
+        if self.estimates_dir and (of_trials := TrialModel.among(options)):
+            yield f"{', '.join(map(flag_of, of_trials))} cannot apply to imported estimates"
+        keeps = options.get("return_predictions") or options.get("return_rdm_vectors")
+        if keeps and self.searchlight is not None and not self.atlases:
+            yield "predictions and RDM vectors are saved for atlases, not searchlights"
 
 
 def check_distinct(names: Sequence[str]) -> None:

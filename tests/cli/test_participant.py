@@ -272,7 +272,7 @@ def test_the_cache_reruns_just_what_depends_on_a_change(app, study, tmp_path, mo
     derived(study, "*run-04*bold.json")[0].write_text('{"RepetitionTime": 2}')
     assert rerun() == {"estimate_run_02", "estimate_run_03", "estimate_run_04", "gather", *of_regions}
     assert rerun("--lambda-selection", "loo") == {fit}
-    monkeypatch.setattr("nipype_rsa.interfaces.base.__version__", "99")
+    monkeypatch.setattr("nipype_rsa.interfaces.inputs.__version__", "99")
     assert len(rerun("--lambda-selection", "loo")) == 8
 
 

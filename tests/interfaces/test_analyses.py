@@ -165,5 +165,5 @@ def test_the_hash_misses_no_change(data, monkeypatch):
     assert current(num_threads=2) == hashes[0]
     Path("labels.tsv").write_text("index\tname\n3\tV1\n")
     hashes.append(current())
-    monkeypatch.setattr("nipype_rsa.interfaces.base.__version__", "99")
+    monkeypatch.setattr("nipype_rsa.interfaces.inputs.__version__", "99")
     assert len({*hashes, current()}) == 5

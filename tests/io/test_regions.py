@@ -5,7 +5,8 @@ from nilearn.image import resample_to_img
 
 from nipype_rsa import InputError
 from nipype_rsa.io.atlases import atlas_files, check_space, load_regions
-from nipype_rsa.io.grids import common_mask, open_grid
+from nipype_rsa.io.grids import open_grid
+from nipype_rsa.io.masks import common_mask
 
 
 def save(path, data, affine):

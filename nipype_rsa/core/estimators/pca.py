@@ -60,7 +60,7 @@ ESTIMATOR = PCA
 class PCAPath(SpectralPath):
     def filters(self, values: np.ndarray) -> np.ndarray:
         rank = len(self.training.singular)
-        return _below_diagonal(rank + 1)[:, :rank].take(values, axis=0, mode="clip")
+        return _below_diagonal(rank + 1)[:, :rank].take(values.astype(np.int64, copy=False), axis=0, mode="clip")
 
     def split_products(self, products: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         # Components are nested, so h(k)·h(l) is the h of the later one.

@@ -33,7 +33,17 @@ def noise_ceiling(vectors: np.ndarray, method: str = "spearman") -> tuple[float,
     return float(np.mean(lower)), float(comparison.scores(neural, comparison.models(total[None])).mean())
 
 
-def on_common_conditions(participants: Sequence[RDMs]) -> list[np.ndarray]:
+def region_ceilings(participants: Sequence[RDMs], rows: np.ndarray, method: str) -> np.ndarray:
+    """(n_regions, 2) bounds. (n_regions, n_participants) ``rows`` say which of each one's RDMs a region is, or -1."""
+    vectors, bounds = _on_common_conditions(participants), np.full((len(rows), 2), np.nan)
+    for region, own_rows in enumerate(rows):
+        present = [own[row] for own, row in zip(vectors, own_rows, strict=True) if row >= 0]
+        if known := [vector for vector in present if not np.isnan(vector).all()]:
+            bounds[region] = noise_ceiling(np.array(known), method)
+    return bounds
+
+
+def _on_common_conditions(participants: Sequence[RDMs]) -> list[np.ndarray]:
     """Each participant's (n_regions, n_pairs) vectors, over the conditions that all of them saw."""
     common = np.array(sorted(set.intersection(*(set(rdms.conditions.tolist()) for rdms in participants))))
     if len(common) < 3:

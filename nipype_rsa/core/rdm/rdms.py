@@ -137,7 +137,7 @@ def study_distances(conditions: Labels, runs: Labels, options: RDMOptions) -> Di
     if metric is None:
         n_runs = np.bincount(np.unique(conditions.codes * runs.n_distinct + runs.codes) // runs.n_distinct)
         # Stimuli that repeat in scattered runs seldom share two runs, which leaves nearly no distance.
-        crossed = n_runs.min() >= 2 and RunCells(conditions, runs).defined.mean() >= 0.1
+        crossed = conditions.n_distinct > 1 and n_runs.min() >= 2 and RunCells(conditions, runs).defined.mean() >= 0.1
         metric = "crossnobis" if crossed else "correlation"
     noise = options.rdm_noise
     if noise is None and metric in ("mahalanobis", "crossnobis"):

@@ -1,0 +1,129 @@
+"""Which group test each measure of a cohort gets, and what its p-values hold for."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from nipype_rsa.core import group
+from nipype_rsa.core.errors import InputError
+from nipype_rsa.core.inference import Enhance
+from nipype_rsa.core.metrics import MAIN_METRICS, METRICS, chance, direction
+from nipype_rsa.core.rdm.ceiling import region_ceilings
+from nipype_rsa.core.rdm.rdms import RDMs
+from nipype_rsa.core.tfce import TFCE
+from nipype_rsa.io.cohort import Cohort
+
+GENERAL, THESE_STIMULI = "new participants and stimuli", "these stimuli only"
+_NO_DRAWS = (
+    "There are no p-values, as the participants have no permutation draws. To add them, run the participant level "
+    "again with --n-permutations 1000. For sign flips alone, use --group-test participants."
+)
+_UNSHARED_DRAWS = (
+    "Most participants saw the same stimuli but could not share their draws, as their schemes or their sets of "
+    "stimuli differ. So the p-values hold for these stimuli only."
+)
+_NO_MESH = "Without --mesh there is no TFCE, and family-wise p-values come from the largest z."
+
+#: A measure's columns by their prefix, with its mean under "".
+Statistics = dict[str, np.ndarray]
+
+
+@dataclass
+class GroupResult:
+    table: pd.DataFrame
+    holds_for: str | None
+    notes: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Tester:
+    cohort: Cohort
+    over_stimuli: bool
+    seed: int
+    enhance: Enhance | None
+    scratch: Path | None
+
+    @classmethod
+    def of(cls, cohort: Cohort, group_test: str, mesh: str | None, scratch: Path | None) -> "Tester":
+        first, enhance = cohort.members[0], None
+        if not first.key.atlas:
+            mask = np.isin(np.arange(first.grid.size), cohort.regions.index)
+            if (edges := first.grid.edges(mask, Path(mesh) if mesh else None)) is not None:
+                enhance = TFCE(edges, len(cohort.regions))
+        return cls(cohort, group_test == "both", first.settings["random_seed"], enhance, scratch)
+
+    def scores(self) -> GroupResult:
+        """Each measure against chance."""
+        cohort, measures = self.cohort, self.cohort.members[0].measures
+        statistics = {name: group.describe(cohort.scores(name)) | self._p_values(name) for name in measures}
+        table, n = self._table(cohort.scores(measures[0]), statistics), len(cohort.members)
+        if not self.over_stimuli:
+            return self._result(table, n, THESE_STIMULI)
+        if not cohort.has_draws:
+            return self._result(table, n, None, _NO_DRAWS)
+        if not cohort.draws_cover_stimuli():
+            return self._result(table, n, THESE_STIMULI, _UNSHARED_DRAWS)
+        return self._result(table, n, GENERAL)
+
+    def differences(self) -> GroupResult:
+        """The first half of the cohort against the second."""
+        cohort, tested = self.cohort, self.cohort.has_draws or not self.over_stimuli
+        differences = {name: cohort.differences(name) for name in cohort.members[0].measures if name in METRICS}
+        statistics = {name: group.describe(values) for name, values in differences.items()}
+        for name, values in differences.items():
+            if tested and name in MAIN_METRICS:
+                statistics[name] |= group.p_over_participants(values, self.seed, self.enhance, two_sided=True)
+        table = self._table(differences["pattern_correlation"], statistics)
+        return self._result(table, len(cohort.members) // 2, THESE_STIMULI if tested else None, two_sided=True)
+
+    def _p_values(self, name: str) -> Statistics:
+        first = self.cohort.members[0]
+        level = None if name.startswith("beta_") or name == "reliability" else chance(name, first.scores)
+        with self.cohort.tested(name) as (scores, draws):
+            if self.over_stimuli:
+                sign = direction(name, first.scores)
+                return group.p_over_both(scores, draws, sign, self.seed, self.enhance, self.scratch) if draws else {}
+            if level is None or (not draws and self._is_lifted(name)):
+                return {}
+            effects = scores - (group.pool_draws(draws, self.scratch)[1] if draws else level)
+        return group.p_over_participants(effects, self.seed, self.enhance)
+
+    def _is_lifted(self, name: str) -> bool:
+        """A mean pattern, a mean distance or a repeated stimulus lifts some scores whatever the model is."""
+        settings = self.cohort.members[0].settings
+        return (
+            (name == "pattern_correlation" and settings.get("score_on") == "raw")
+            or ("cosine" in settings.get("rsa_method", "") and settings["rdm_metric"] != "crossnobis")
+            or any(member.settings.get("stimuli_repeat") for member in self.cohort.members)
+        )
+
+    def _table(self, scores: np.ndarray, statistics: dict[str, Statistics]) -> pd.DataFrame:
+        """The regions, ``n``, the means, and then each measure's other statistics."""
+        columns = {"n": np.count_nonzero(~np.isnan(scores), axis=1)}
+        columns |= {name: own[""] for name, own in statistics.items()}
+        columns |= {prefix + name: values for name, own in statistics.items() for prefix, values in own.items()}
+        return pd.concat([self.cohort.regions, pd.DataFrame(columns, self.cohort.regions.index)], axis=1)
+
+    def _result(
+        self, table: pd.DataFrame, n: int, holds_for: str | None, *notes: str, two_sided: bool = False
+    ) -> GroupResult:
+        result = GroupResult(table, holds_for, list(notes))
+        if not self.cohort.members[0].key.atlas and not self.enhance:
+            result.notes.append(_NO_MESH)
+        if holds_for and (least := group.least_p(n, two_sided)) > 0.05:
+            result.notes.append(f"With {n} participants, no p-value can be below {least:.3g}.")
+        return result
+
+
+def add_ceilings(result: GroupResult, cohort: Cohort, rdms: Sequence[RDMs]) -> None:
+    """From each member's RDMs."""
+    rows = np.column_stack([cohort.rows_among(number, own.regions) for number, own in enumerate(rdms)])
+    try:
+        bounds = region_ceilings(rdms, rows, cohort.members[0].settings["rsa_method"])
+    except InputError as error:
+        result.notes.append(f"There are no noise ceilings, as {error}.")
+    else:
+        result.table[["ceiling_lower", "ceiling_upper"]] = bounds

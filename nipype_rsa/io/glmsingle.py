@@ -1,0 +1,71 @@
+"""Finding and reading GLMsingle's betas."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from nipype_rsa.core.errors import InputError
+from nipype_rsa.io.files import reading
+from nipype_rsa.io.grids import Grid
+from nipype_rsa.io.volumes import VolumeGrid
+
+GLMSINGLE_FORMATS = (".hdf5", ".mat", ".npy")
+_GLMSINGLE_MODELS = ("TYPED_FITHRF_GLMDENOISE_RR", "TYPEC_FITHRF_GLMDENOISE", "TYPEB_FITHRF")
+
+
+def find_glmsingle(folder: Path) -> dict[str | None, Path]:
+    """The fullest model under a participant's folder, by session, or under None if one call took all sessions."""
+    found: dict[str | None, Path] = {}
+    for name in (model + extension for model in _GLMSINGLE_MODELS for extension in GLMSINGLE_FORMATS):
+        for path in sorted(folder.rglob(name)):
+            session = next((part[4:] for part in path.relative_to(folder).parts if part.startswith("ses-")), None)
+            if found.setdefault(session, path).parent != path.parent:
+                raise InputError(f"{folder}: it has several GLMsingle outputs: {found[session]} and {path}")
+    return found
+
+
+def count_glmsingle(path: Path, grid: Grid, allow_pickle: bool) -> int:
+    with _betas(path, allow_pickle) as (betas, flipped):
+        shape = betas.shape[::-1] if flipped else betas.shape
+        _check_shape(shape, grid)
+        return shape[-1]
+
+
+def read_glmsingle(path: Path, grid: Grid, mask: np.ndarray, allow_pickle: bool) -> Iterator[np.ndarray]:
+    """(n_masked, k) blocks of trials. The betas are X × Y × Z × trials, or a row for each element of the grid."""
+    with _betas(path, allow_pickle) as (betas, flipped):
+        shape, step = betas.shape[::-1] if flipped else betas.shape, 1 + 2**25 // grid.size
+        _check_shape(shape, grid)
+        for start in range(0, shape[-1], step):
+            block = betas[start : start + step].T if flipped else betas[..., start : start + step]
+            yield block.reshape(grid.size, -1)[mask].astype(np.float32)
+
+
+@contextmanager
+def _betas(path: Path, allow_pickle: bool) -> Iterator[tuple[Any, bool]]:
+    """The array, and whether its axes are reversed, as MATLAB's are in HDF5."""
+    with reading(path):
+        if h5py.is_hdf5(path):
+            with h5py.File(path, "r", locking=False) as file:
+                yield (file["betasmd"], False) if "betasmd" in file else (file["modelmd"], True)
+        elif path.suffix == ".mat":
+            from scipy.io import loadmat
+
+            yield loadmat(path, variable_names=["modelmd"])["modelmd"], False
+        elif allow_pickle:
+            yield np.load(path, allow_pickle=True).item()["betasmd"], False
+        else:
+            raise InputError(
+                "it is a pickle, which can run code. If you made it, add --allow-pickle; or use wanthdf5=1"
+            )
+
+
+def _check_shape(shape: tuple[int, ...], grid: Grid) -> None:
+    # A flattened volume could be in either C or MATLAB order, and nothing in the file says which.
+    expected = grid.shape if isinstance(grid, VolumeGrid) else (grid.size,)
+    if [n for n in shape[:-1] if n > 1] != [n for n in expected if n > 1]:
+        raise InputError(f"its betas have the shape {shape}, but the runs' grid is {grid.describe()}")
