@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nipype_rsa.core.chunks import as_patterns
-from nipype_rsa.core.inference import empty_null, with_inference
+from nipype_rsa.core.inference import with_inference
 from nipype_rsa.core.regions import Regions
 from nipype_rsa.core.relabelling import Relabelling
 from nipype_rsa.core.results import Result
@@ -39,14 +39,12 @@ class Analysis(ABC):
         self.test = test
 
     @abstractmethod
-    def observe(self, patterns: Any, regions: Regions, workers: Workers) -> Result:
-        """The analysis with the labels as they were shown."""
+    def observe(self, patterns: Any, regions: Regions, draws: range, workers: Workers) -> Result:
+        """The analysis with the labels as they were shown, and with the `null` of these draws if there are any."""
 
     @abstractmethod
-    def fill_null(
-        self, null: dict[str, np.ndarray], patterns: Any, regions: Regions, draws: range, workers: Workers
-    ) -> None:
-        """Write the scores of these draws into each tested column's (n_regions, len(draws)) array."""
+    def null(self, patterns: Any, regions: Regions, draws: range, workers: Workers) -> dict[str, np.ndarray]:
+        """Each tested column's (n_regions, len(draws)) scores. Shares join to the same result however they are cut."""
 
     @abstractmethod
     def own_settings(self) -> dict[str, Any]: ...
@@ -72,18 +70,11 @@ class Analysis(ABC):
         """What can be said before any pattern is read."""
         return self.own_warnings() + (self.relabelling.warnings(self.test.n_permutations) if self.relabelling else [])
 
-    def null(self, patterns: Any, regions: Regions, draws: range, workers: Workers) -> dict[str, np.ndarray]:
-        """Any share of the draws. Shares join to the same result however they are cut."""
-        null = empty_null(self.tested, len(regions), len(draws), workers.scratch)
-        self.fill_null(null, patterns, regions, draws, workers)
-        return null
-
     def run(self, patterns: Any, regions: Regions | None, workers: Workers) -> Result:
         """The observed result, with p-values if there are permutations."""
         patterns, regions = as_patterns(patterns, self.n_trials, regions)
         self.check(regions)
-        result = self.observe(patterns, regions, workers)
-        if self.relabelling:
-            result.null = self.null(patterns, regions, range(self.test.n_permutations), workers)
+        result = self.observe(patterns, regions, range(self.test.n_permutations), workers)
+        if result.null:
             result.scores = with_inference(result.scores, result.null)
         return result

@@ -1,31 +1,17 @@
 """Feature RSA: does a region encode a feature space well enough to predict held-out patterns?"""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
-from nipype_rsa.core.analysis import FLOPS, Analysis, Cost
-from nipype_rsa.core.chunks import Chunk
 from nipype_rsa.core.design import FeatureDesign
-from nipype_rsa.core.engine import Engine, FoldOutcome
-from nipype_rsa.core.errors import InputError, count
-from nipype_rsa.core.feature_schemes import check_stimulus_folds, feature_relabelling
-from nipype_rsa.core.features import Features
-from nipype_rsa.core.memo import Memo
-from nipype_rsa.core.metrics import MATCHING_METRICS, METRICS
+from nipype_rsa.core.errors import InputError
+from nipype_rsa.core.feature_analysis import FeatureRSA
+from nipype_rsa.core.metrics import METRICS
 from nipype_rsa.core.model import FeatureModel
 from nipype_rsa.core.regions import Regions
-from nipype_rsa.core.relabelling import Relabelling
-from nipype_rsa.core.results import Result, region_table
-from nipype_rsa.core.retained import Retainer, retained_bytes
+from nipype_rsa.core.results import Result
 from nipype_rsa.core.settings import PermutationOptions
 from nipype_rsa.core.workers import Workers
-
-# Chunks up to this size stay loaded from one draw to the next.
-_LOADED_BYTES = 2**27
 
 
 def feature_rsa(
@@ -93,145 +79,3 @@ def permutation_test(
     if not test.n_permutations:
         raise InputError("n_permutations must be at least 1")
     return FeatureRSA(design, model or FeatureModel(), test).run(patterns, regions, Workers(n_jobs, progress)).warned()
-
-
-class FeatureRSA(Analysis):
-    def __init__(self, design: FeatureDesign, model: FeatureModel, test: PermutationOptions) -> None:
-        super().__init__(test)
-        if not isinstance(design, FeatureDesign) or not isinstance(model, FeatureModel):
-            raise InputError("the arguments are patterns, a FeatureDesign, a FeatureModel and Regions, in that order")
-        self.design = design
-        self.model = model
-        self.engine = Engine(design, model)
-        self.n_trials = design.n_trials
-        self.tested = test.permutation_metrics
-        if design.averaged and test.permutation_scheme == "auto":
-            check_stimulus_folds(self.engine.table)
-        if test.n_permutations:
-            self.relabelling = feature_relabelling(self.engine.table, test.permutation_scheme, test.random_seed)
-
-    def own_settings(self) -> dict[str, Any]:
-        return self.model.settings() | {"feature_standardize": self.engine.table.standardize}
-
-    def own_warnings(self) -> list[str]:
-        messages, folds = self.engine.table.warnings + self.engine.estimator.warnings, self.design.folds
-        if n_single := sum(len(fold.test) < 2 for fold in folds):
-            messages.append(
-                f"{n_single:,} of {count(len(folds), 'fold')} test one trial, which has no rival: they add nothing to "
-                "pattern_discrimination, pattern_rank_percentile or rdm_correlation."
-            )
-        if self.design.tests_trained_stimuli:
-            messages.append(
-                "Some stimuli are both trained on and tested. Any rich features can memorise those, in the draws of a "
-                "permutation test too, so high scores need not favour these features and the test has little power."
-            )
-        if self.engine.total_pairs < 3:
-            messages.append("The folds hold fewer than three pairs of trials, so there is no rdm_correlation.")
-        return messages
-
-    def check(self, regions: Regions) -> None:
-        if (size_mb := retained_bytes(self.design, self.model, regions) / 2**20) > self.model.max_retained_mb:
-            raise InputError(
-                f"the predictions and RDM vectors to keep would take {size_mb:,.1f} MB, above max_retained_mb="
-                f"{self.model.max_retained_mb:g}. Raise it, or use fewer regions"
-            )
-
-    def peak_bytes(self, regions: Regions) -> int:
-        loaded = min(_LOADED_BYTES, 8 * self.n_trials * len(regions.columns)) if self.relabelling else 0
-        return self.engine.peak_bytes(regions) + loaded + retained_bytes(self.design, self.model, regions)
-
-    def cost(self, regions: Regions) -> Cost:
-        table, n = self.engine.table, self.n_trials
-        n_features, n_entries = len(table.values), len(regions.columns)
-        rank, n_voxels = min(table.values.shape), min(n_entries, 3 * regions.n_columns)
-        setup = table.n_splits * (3e-4 + (4 * n * n_features * rank + 10 * rank**3) / FLOPS)
-        projecting = n_voxels * (5e-7 + 4 * (rank if table.cells else n) * rank / FLOPS)
-        fitting = table.n_splits * (projecting + self.engine.estimator.operations(regions) / FLOPS)
-        scoring = self.engine.total_pairs * (2.5e-8 * len(regions) + 12 * n_entries / FLOPS)
-        linear = all(METRICS[name].needs == "matches" for name in self.tested)
-        return Cost(setup, fitting + scoring, setup + fitting + scoring * (0.2 if linear else 1))
-
-    def observe(self, patterns: Any, regions: Regions, workers: Workers) -> Result:
-        engine, design, model = self.engine, self.design, self.model
-        retainer = Retainer(design, model, regions) if model.return_predictions or model.return_rdm_vectors else None
-        n_voxels = np.zeros(len(regions), dtype=np.int64)
-        metrics = np.full((len(METRICS), len(regions)), np.nan)
-        # The chosen value, the model's size and the matching metrics.
-        by_fold = np.full((2 + len(MATCHING_METRICS), len(design.folds), len(regions)), np.nan)
-
-        def analyse(positions: np.ndarray) -> None:
-            chunk = engine.load(patterns, regions, positions)
-            n_voxels[positions] = chunk.n_voxels
-            for batch in engine.batches(chunk, engine.table.observed):
-                scorer = engine.scorer(batch.regions, METRICS)
-                own = np.empty((*by_fold.shape[:2], len(batch.regions)))
-                for index, fold in enumerate(batch.folds):
-                    own[0, index], own[1, index] = fold.chosen, fold.prediction.size
-                    own[2:, index] = scorer.add(fold.prediction, fold.observed, fold.scaling).means().T
-                    if retainer:
-                        retainer.keep_fold(chunk, batch, index, fold)
-                by_fold[:, :, batch.positions] = own
-                metrics[:, batch.positions] = scorer.scores()
-                if retainer:
-                    retainer.keep_distances(batch, scorer.distances)
-
-        workers.run(analyse, engine.chunks(regions, workers.n_cores), "Feature RSA")
-        columns = dict(zip(METRICS, metrics, strict=True))
-        for name, values in engine.estimator.diagnostics(by_fold[0], by_fold[1]).items():
-            columns[name] = np.where(np.isnan(by_fold[0, 0]), np.nan, values)
-        failed = np.isnan(columns["pattern_correlation"] + columns["mse"])
-        folds = {
-            "region": np.repeat(regions.ids, len(design.folds)),
-            "fold": np.tile([fold.name for fold in design.folds], len(regions)),
-            engine.estimator.parameter: by_fold[0].T.ravel(),
-            **{name: values.T.ravel() for name, values in zip(MATCHING_METRICS, by_fold[2:], strict=True)},
-        }
-        return Result(
-            scores=region_table(regions.ids, regions.sizes, n_voxels, columns, failed),
-            settings=self.settings(),
-            notes=self.warnings(),
-            folds=pd.DataFrame(folds, copy=False),
-            predictions=retainer.predictions if retainer else None,
-            rdm_vectors=retainer.rdm_vectors if retainer else None,
-        )
-
-    def fill_null(
-        self, null: dict[str, np.ndarray], patterns: Any, regions: Regions, draws: range, workers: Workers
-    ) -> None:
-        assert self.relabelling
-        engine, relabelling = self.engine, self.relabelling
-        chunks, loaded = engine.chunks(regions), Memo(_LOADED_BYTES)
-
-        def chunk(index: int) -> Chunk:
-            return loaded.get(index, partial(engine.load, patterns, regions, chunks[index]))
-
-        def record(draw: int, positions: np.ndarray, scores: np.ndarray) -> None:
-            for values, row in zip(null.values(), scores, strict=True):
-                values[positions, draws.index(draw)] = row
-
-        def refit(draw: int) -> None:
-            features = Features(engine.table, relabelling.draw(draw))
-            for index in range(len(chunks)):
-                for batch in engine.batches(chunk(index), features):
-                    record(draw, batch.positions, engine.score(batch.regions, batch.folds, self.tested))
-
-        def shuffle(index: int) -> None:
-            for batch in engine.batches(chunk(index), engine.table.observed):
-                folds = list(batch.folds)
-                for draw in draws:
-                    shuffled = _shuffled(folds, relabelling, draw)
-                    record(draw, batch.positions, engine.score(batch.regions, shuffled, self.tested))
-
-        if relabelling.scheme == "predictions":
-            workers.run(shuffle, range(len(chunks)), "Permutations")
-        else:
-            workers.run(refit, draws, "Permutations")
-
-
-def _shuffled(folds: list[FoldOutcome], relabelling: Relabelling, draw: int) -> list[FoldOutcome]:
-    rng = relabelling.generator(draw)
-    shuffled = [fold.prediction.values.take(rng.permutation(fold.observed.shape[1]), axis=1) for fold in folds]
-    return [
-        fold._replace(prediction=fold.prediction._replace(values=values))
-        for fold, values in zip(folds, shuffled, strict=True)
-    ]

@@ -6,6 +6,9 @@ import numpy as np
 
 from nipype_rsa.core.errors import InputError
 
+# The length of nilearn's kernels.
+_HRF_SECONDS = 32.0
+
 
 def responds(onsets: np.ndarray, durations: np.ndarray, kept_times: np.ndarray, t_r: float) -> np.ndarray:
     """Whether a kept volume falls on the main lobe of each event's response."""
@@ -15,9 +18,17 @@ def responds(onsets: np.ndarray, durations: np.ndarray, kept_times: np.ndarray, 
 
 
 def responses(onsets: np.ndarray, durations: np.ndarray, frame_times: np.ndarray, hrf: str) -> np.ndarray:
-    """Each event convolved with nilearn's HRF: (n_volumes, n_events)."""
-    events = zip(onsets[:, None], durations[:, None], strict=True)
-    return np.column_stack([summed_response(*event, frame_times, hrf) for event in events])
+    """Each event convolved with nilearn's HRF: (n_volumes, n_events).
+
+    Events whose responses do not overlap share one convolution, and are then cut apart.
+    """
+    t_r, matrix = frame_times[1] - frame_times[0], np.zeros((len(frame_times), len(onsets)))
+    starts, stops = onsets - t_r, onsets + durations + _HRF_SECONDS + 2 * t_r
+    for events in _apart_in_time(starts, stops):
+        summed = summed_response(onsets[events], durations[events], frame_times, hrf)
+        during = (frame_times[:, None] >= starts[events]) & (frame_times[:, None] < stops[events])
+        matrix[:, events] = np.where(during, summed[:, None], 0)
+    return matrix
 
 
 def summed_response(onsets: np.ndarray, durations: np.ndarray, frame_times: np.ndarray, hrf: str) -> np.ndarray:
@@ -37,3 +48,14 @@ def drifts(frame_times: np.ndarray, high_pass: float) -> dict[str, np.ndarray]:
         raise InputError(f"a high-pass cut-off of {high_pass:g} s would remove nearly everything at a TR of {t_r:g} s")
     cosines = create_cosine_drift(1 / high_pass, frame_times).T[:-1] if high_pass else []
     return {f"drift_{k}": cosine for k, cosine in enumerate(cosines, 1)} | {"constant": np.ones(len(frame_times))}
+
+
+def _apart_in_time(starts: np.ndarray, stops: np.ndarray) -> list[list[int]]:
+    """Deal spans of time into few groups, in each of which none overlap."""
+    groups: list[list[int]] = []
+    for span in np.argsort(starts).tolist():
+        if free := next((group for group in groups if stops[group[-1]] <= starts[span]), None):
+            free.append(span)
+        else:
+            groups.append([span])
+    return groups

@@ -70,26 +70,21 @@ class AnalysisInterface(RegionInterface):
         """Write the result, and return the outputs."""
         raise NotImplementedError
 
-    def observe(self, prepared: Prepared, store: PatternStore, regions: Regions) -> Result:
-        return prepared.analysis.observe(prepared.rows(store), regions, self.workers)
+    def observe(self, prepared: Prepared, store: PatternStore, regions: Regions, draws: range) -> Result:
+        return prepared.analysis.observe(prepared.rows(store), regions, draws, self.workers)
 
     def work(self, folder: Path) -> dict[str, Any]:
         trials = self.read_trials()
         prepared = self.prepare(trials)
-        analysis, store = prepared.analysis, self.open_store(folder, trials)
-        named, n_draws = self.read_regions(store.grid, store.mask), analysis.test.n_permutations
-        analysis.check(named.regions)
+        store, n_draws = self.open_store(folder, trials), prepared.analysis.test.n_permutations
+        named = self.read_regions(store.grid, store.mask)
+        prepared.analysis.check(named.regions)
+        if self.get("part"):
+            return {"part_file": self._do_share(prepared, store, named.regions, folder / "part.h5")}
         if self.get("part_files"):
             result = join_parts(self.inputs.part_files, n_draws, folder)
         else:
-            index, n_parts, first, stop = self.get("part", (0, 1, 0, n_draws))
-            regions = named.regions.part(index, n_parts) if n_parts > 1 else named.regions
-            null = analysis.null(prepared.rows(store), regions, range(first, stop), self.workers) if n_draws else {}
-            observed = None if first else self.observe(prepared, store, regions)
-            if self.get("part") or observed is None:
-                save_part(folder / "part.h5", regions.ids, observed, null, first)
-                return {"part_file": str(folder / "part.h5")}
-            result, result.null = observed, null or None
+            result = self.observe(prepared, store, named.regions, range(n_draws))
         if result.null:
             result.scores = with_inference(result.scores, result.null)
         result.settings |= prepared.settings | {"searchlight_radius": self.get("searchlight_radius")}
@@ -103,3 +98,15 @@ class AnalysisInterface(RegionInterface):
         atlas = None if self.get("searchlight_radius") else "regions"
         metadata = {"Kind": self.kind, "Atlas": atlas, "Settings": settings, "Warnings": result.warnings}
         return self.outputs_in(folder, metadata, *self.sources, *more_sources)
+
+    def _do_share(self, prepared: Prepared, store: PatternStore, regions: Regions, path: Path) -> str:
+        """The share with the first draw has the observed result too."""
+        index, n_shares, first, stop = self.inputs.part
+        regions, draws = regions.part(index, n_shares) if n_shares > 1 else regions, range(first, stop)
+        if first:
+            observed, null = None, prepared.analysis.null(prepared.rows(store), regions, draws, self.workers)
+        else:
+            observed = self.observe(prepared, store, regions, draws)
+            null = observed.null or {}
+        save_part(path, regions.ids, observed, null, first)
+        return str(path)

@@ -9,7 +9,7 @@ from nipype.interfaces.base import File, InputMultiObject, traits
 
 from nipype_rsa.core.design import FeatureDesign
 from nipype_rsa.core.errors import InputError, blame
-from nipype_rsa.core.feature_rsa import FeatureRSA
+from nipype_rsa.core.feature_analysis import FeatureRSA
 from nipype_rsa.core.films import FilmPlan, plan_films
 from nipype_rsa.core.folds import FoldPlan, plan_folds
 from nipype_rsa.core.metrics import MEASURES
@@ -81,9 +81,9 @@ class FitFeatureRSA(AnalysisInterface):
         settings |= plan.settings() | {"n_features": design.features.shape[1], "n_trials": len(trials)}
         return Prepared(analysis, plan.stimuli.names, plan, settings, notes)
 
-    def observe(self, prepared: Prepared, store: PatternStore, regions: Regions) -> Result:
+    def observe(self, prepared: Prepared, store: PatternStore, regions: Regions, draws: range) -> Result:
         assert prepared.plan
-        result = super().observe(prepared, store, regions)
+        result = super().observe(prepared, store, regions, draws)
         if (reliability := split_half_reliability(store, prepared.plan, regions, self.workers)) is not None:
             result.scores["reliability"] = reliability
         if self.get("searchlight_radius"):

@@ -113,7 +113,7 @@ def publish(
             temporary.unlink(missing_ok=True)
     if stale:
         return [f"Moved {count(len(stale), 'file')} of an earlier analysis of the same name to {attic}."]
-    return ["Replaced files that were made with other settings or inputs."] * replaced
+    return ["Replaced files that were made with other settings or inputs."] if replaced else []
 
 
 def _merged(own: Any, added: Any) -> Any:

@@ -1,11 +1,13 @@
 """Volumes: elements are voxels, in C order."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import nibabel as nib
 import numpy as np
+from isal import igzip
 
 from nipype_rsa.core.errors import InputError
 from nipype_rsa.core.searchlight import Neighbourhoods, volume_spheres
@@ -44,12 +46,11 @@ class VolumeGrid(Grid):
         )
 
     def blocks(self, path: Path, mask: np.ndarray, n_maps: int) -> Iterator[np.ndarray]:
-        # The file stays open so that a compressed image is read once, from start to end.
-        data = nib.load(path, **({"keep_file_open": True, "mmap": False} if ".nii" in path.suffixes else {})).dataobj
         places, step = self.file_order(mask), 1 + _BLOCK_VALUES // self.size
-        for start in range(0, n_maps, step):
-            block = data[..., start : min(start + step, n_maps)] if len(data.shape) == 4 else np.asanyarray(data)
-            yield block.reshape(self.size, -1, order="F").T.take(places, axis=1).T
+        with _open_data(path) as data:
+            for start in range(0, n_maps, step):
+                block = data[..., start : min(start + step, n_maps)] if len(data.shape) == 4 else np.asanyarray(data)
+                yield block.reshape(self.size, -1, order="F").T.take(places, axis=1).T
 
     def file_order(self, mask: np.ndarray) -> np.ndarray:
         """Each masked voxel's place in a volume as NIfTI and MATLAB store it."""
@@ -62,8 +63,11 @@ class VolumeGrid(Grid):
         if isinstance(self._header, nib.Nifti1Header):
             image.set_sform(self.affine, int(self._header["sform_code"]) or "aligned")
         image.header.set_xyzt_units("mm")
-        image.to_filename(folder / f"{name}.nii.gz")
-        return [folder / f"{name}.nii.gz"]
+        path = folder / f"{name}.nii.gz"
+        # Without a name or a time in its header, the same values always give the same file.
+        with path.open("wb") as file, igzip.IGzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0) as stream:
+            image.to_stream(stream)
+        return [path]
 
     def labels(self, path: Path, mask: np.ndarray) -> tuple[np.ndarray, dict[int, str]]:
         image = None if path.name.endswith((".gii", ".annot")) else nib.load(path)
@@ -90,6 +94,17 @@ class VolumeGrid(Grid):
 
     def edges(self, mask: np.ndarray, mesh: Path | None) -> np.ndarray:
         return touching_voxels(mask.reshape(self.shape))
+
+
+@contextmanager
+def _open_data(path: Path) -> Iterator[Any]:
+    """An image's array, still on disk. Through nibabel's own zlib, unpacking it would take most of a run's time."""
+    image = nib.load(path, mmap=False)
+    if not path.name.endswith(".nii.gz"):
+        yield image.dataobj
+        return
+    with igzip.open(path) as stream:
+        yield type(image).from_stream(stream).dataobj
 
 
 def coordinates_of(voxel: Any, affine: np.ndarray) -> str:

@@ -1,13 +1,13 @@
 """Values drawn on the brain: slices of a volume, or views of a surface."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import nibabel as nib
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.cm import ScalarMappable
-from matplotlib.collections import PolyCollection
+from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure
 
@@ -16,6 +16,15 @@ from nipype_rsa.io.surfaces import SurfaceGrid
 from nipype_rsa.reports.style import INK, MUTED, styled
 
 _NO_VALUE = (0.8, 0.82, 0.85, 1.0)
+_BAR_INCHES = 0.75
+
+
+class Scale(NamedTuple):
+    """Colours are white at ``centre``, and cover ``reach`` to either side."""
+
+    label: str
+    centre: float
+    reach: float
 
 
 def meshes_for(grid: SurfaceGrid, space: str, mesh: Path | None) -> dict[str, Any] | None:
@@ -32,35 +41,43 @@ def meshes_for(grid: SurfaceGrid, space: str, mesh: Path | None) -> dict[str, An
 
 @styled
 def plot_brain(
-    grid: Grid,
-    values: np.ndarray,
-    brain: np.ndarray,
-    significant: np.ndarray,
-    label: str,
-    centre: float,
-    meshes: Any = None,
+    grid: Grid, values: np.ndarray, brain: np.ndarray, significant: np.ndarray, scale: Scale, meshes: Any = None
 ) -> Figure:
     """Arrays have a value for each element of the grid. A surface needs each hemisphere's (coordinates, faces)."""
     # Short of the darkest colours, on which an outline would not show.
-    reach = 1.4 * np.abs(values[np.isfinite(values)] - centre).max(initial=1e-12)
-    colours = ScalarMappable(CenteredNorm(centre, reach), colormaps["RdBu_r"])
+    colours = ScalarMappable(CenteredNorm(scale.centre, 1.4 * max(scale.reach, 1e-12)), colormaps["RdBu_r"])
     rgba = colours.to_rgba(values)
     rgba[np.isnan(values)], rgba[~brain] = _NO_VALUE, 0
     if isinstance(grid, SurfaceGrid):
         figure = _surfaces(grid, np.where(brain[:, None], rgba, _NO_VALUE), significant, meshes)
     else:
-        figure = _slices(grid, rgba, significant, int(np.nanargmax(np.where(np.isnan(values), -np.inf, values))))
-    figure.colorbar(
-        colours, ax=figure.axes, location="bottom", shrink=0.55, aspect=30, label=label
-    ).outline.set_visible(False)
+        figure = _slices(grid, rgba, significant, peak=int(np.nanargmax(values)))
+    height = figure.get_figheight()
+    bar = figure.add_axes((0.225, 0.5 / height, 0.55, 0.1 / height))
+    figure.colorbar(colours, bar, orientation="horizontal", label=scale.label).outline.set_visible(False)
     return figure
+
+
+def _panels(n_rows: int, n_columns: int, row_inches: float) -> tuple[Figure, Any]:
+    """Laid out by hand: matplotlib's own layout takes longer than all the drawing."""
+    height = _BAR_INCHES + n_rows * row_inches
+    figure = Figure(figsize=(5.6, height))
+    figure.set_layout_engine("none")
+    margins = {"left": 0.03, "right": 0.97, "bottom": _BAR_INCHES / height, "top": 1 - 0.22 / height}
+    return figure, figure.add_gridspec(n_rows, n_columns, wspace=0.08, hspace=0.2, **margins)
+
+
+def _panel(figure: Figure, place: Any, title: str) -> Any:
+    axes = figure.add_subplot(place)
+    axes.set_title(title, fontsize=8, color=MUTED, y=1, pad=3)
+    axes.set_axis_off()
+    return axes
 
 
 def _slices(grid: Any, rgba: np.ndarray, significant: np.ndarray, peak: int) -> Figure:
     """Axial slices through the brain and its peak, with the left on the left."""
-    canonical = nib.as_closest_canonical(
-        nib.Nifti1Image(np.arange(grid.size, dtype=np.int32).reshape(grid.shape), grid.affine)
-    )
+    numbered = nib.Nifti1Image(np.arange(grid.size, dtype=np.int32).reshape(grid.shape), grid.affine)
+    canonical = nib.as_closest_canonical(numbered)
     element, sizes = np.asanyarray(canonical.dataobj), nib.affines.voxel_sizes(canonical.affine)
     x, y, z = np.nonzero(rgba[element, 3])
     levels = np.unique(np.quantile(z, np.linspace(0.06, 0.94, 8)).astype(int))
@@ -68,32 +85,30 @@ def _slices(grid: Any, rgba: np.ndarray, significant: np.ndarray, peak: int) -> 
     levels[np.abs(levels - peak_level).argmin()] = peak_level
     n_columns = min(4, len(levels)) if len(levels) != 6 else 3
     n_rows = -(-len(levels) // n_columns)
-    figure = Figure(figsize=(5.6, 0.8 + 1.45 * max(n_rows, 1.4)))
-    for place, level in enumerate(levels, 1):
-        axes, plane = (
-            figure.add_subplot(n_rows, n_columns, place),
-            element[x.min() : x.max() + 1, y.min() : y.max() + 1, level].T,
-        )
+    figure, places = _panels(n_rows, n_columns, 1.45 if n_rows > 1 else 2)
+    for number, level in enumerate(levels):
+        millimetres = nib.affines.apply_affine(canonical.affine, [x.mean(), y.mean(), level])[2]
+        axes = _panel(figure, places[number], f"z = {millimetres:z.0f}")
+        plane = element[x.min() : x.max() + 1, y.min() : y.max() + 1, level].T
         axes.imshow(rgba[plane], origin="lower", aspect=sizes[1] / sizes[0], interpolation="nearest")
-        for mask, colour, width in ((rgba[plane, 3] > 0, MUTED, 0.5), (significant[plane], INK, 1.1)):
-            if mask.any():
-                fine = np.pad(np.kron(mask, np.ones((4, 4))), 1)
-                axes.contour(
-                    *((np.arange(n) - 2.5) / 4 for n in fine.shape[::-1]), fine, [0.5], colors=colour, linewidths=width
-                )
-        axes.set_title(
-            f"z = {nib.affines.apply_affine(canonical.affine, [x.mean(), y.mean(), level])[2]:.0f}",
-            fontsize=8,
-            color=MUTED,
-        )
-        axes.set_axis_off()
+        axes.add_collection(LineCollection(_outline(rgba[plane, 3] > 0), colors=MUTED, linewidths=0.5, clip_on=False))
+        axes.add_collection(LineCollection(_outline(significant[plane]), colors=INK, linewidths=1.1, clip_on=False))
     figure.axes[0].text(0, 1, "L", transform=figure.axes[0].transAxes, ha="right", va="top", color=MUTED)
     return figure
 
 
+def _outline(mask: np.ndarray) -> list[np.ndarray]:
+    """The (x, y) ends of each side of a pixel that parts the mask from the rest."""
+    sides = []
+    for axis, along in ((0, np.array([0.5, 0])), (1, np.array([0, 0.5]))):
+        middles = np.argwhere(np.diff(mask, axis=axis, prepend=False, append=False))[:, ::-1] - along[::-1]
+        sides += list(np.stack([middles - along, middles + along], axis=1))
+    return sides
+
+
 def _surfaces(grid: SurfaceGrid, rgba: np.ndarray, significant: np.ndarray, meshes: Any) -> Figure:
     """Each hemisphere from the side and from the middle, painted from the back to the front."""
-    figure = Figure(figsize=(5.6, 4.2))
+    figure, places = _panels(2, 2, 1.75)
     for column, (side, elements, vertices) in enumerate(grid.cortex(np.ones(grid.size, dtype=bool))):
         coordinates, faces = meshes[side]
         colour, marked = np.tile(_NO_VALUE, (len(coordinates), 1)), np.zeros(len(coordinates), dtype=bool)
@@ -102,23 +117,19 @@ def _surfaces(grid: SurfaceGrid, rgba: np.ndarray, significant: np.ndarray, mesh
         colour[vertices], marked[vertices] = rgba[elements], significant[elements]
         corners, fill = coordinates[faces], colour[faces].mean(axis=1)
         fill[marked[faces].any(axis=1) & ~marked[faces].all(axis=1), :3] = 0.15
-        normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
-        fill[:, :3] *= 0.6 + 0.4 * np.abs(normals[:, :1]) / np.maximum(
-            np.linalg.norm(normals, axis=1, keepdims=True), 1e-12
-        )
+        fill[:, :3] *= _shading(corners)
         for row, view in enumerate(("lateral", "medial")):
             towards = 1 if (side == "R") == (view == "lateral") else -1
-            order, axes = (
-                np.argsort(towards * corners[:, :, 0].mean(axis=1)),
-                figure.add_subplot(2, 2, 2 * row + column + 1),
-            )
-            axes.add_collection(
-                PolyCollection(
-                    corners[order][:, :, 1:] * [towards, 1], facecolors=fill[order], antialiased=False, linewidths=0
-                )
-            )
+            order = np.argsort(towards * corners[:, :, 0].mean(axis=1))
+            flat = corners[order][:, :, 1:] * [towards, 1]
+            axes = _panel(figure, places[row, column], f"{side} {view}")
+            axes.add_collection(PolyCollection(flat, facecolors=fill[order], antialiased=False, linewidths=0))
             axes.autoscale_view()
             axes.set_aspect("equal")
-            axes.set_title(f"{side} {view}", fontsize=8, color=MUTED)
-            axes.set_axis_off()
     return figure
+
+
+def _shading(corners: np.ndarray) -> np.ndarray:
+    """Triangles that face the viewer are the brightest."""
+    normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+    return 0.6 + 0.4 * np.abs(normals[:, :1]) / np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-12)

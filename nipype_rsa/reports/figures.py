@@ -1,5 +1,7 @@
-"""Figures of results. Each takes a result, or its table, and returns a matplotlib figure."""
+"""Figures of results. Each takes a result, the path of its scores, or its table, and returns a matplotlib figure."""
 
+from itertools import cycle
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,73 +13,63 @@ from nipype_rsa.core.errors import InputError, first_few
 from nipype_rsa.core.metrics import chance, direction
 from nipype_rsa.core.rdm.rdms import RDMs
 from nipype_rsa.core.results import RESERVED_COLUMNS
+from nipype_rsa.io.collection import load_result
+from nipype_rsa.io.hdf5 import load_rdms
 from nipype_rsa.reports.style import ACCENT, INK, MUTED, plain, styled, words
 
 _MAIN_METRIC = "pattern_rank_percentile"
 
 
 @styled
-def plot_scores(result: Any, metric: str | None = None, most: int = 20, points: np.ndarray | None = None) -> Figure:
+def plot_scores(
+    result: Any, metric: str | None = None, most: int = 20, points: np.ndarray | None = None, difference: bool = False
+) -> Figure:
     """The best regions' scores against chance, coloured where the family-wise p is at most 0.05.
 
-    ``points``, (n_regions, n_participants), adds each participant.
+    ``points``, (n_regions, n_participants), adds each participant. ``difference`` is for a comparison of two sets.
     """
-    scores = getattr(result, "scores", result)
+    scores = _part(result, "scores")
     metric = _metric(scores, metric)
-    is_difference = scores.attrs.get("difference", False)
-    rows = _best_rows(scores[metric].abs() if is_difference else direction(metric, scores) * scores[metric], most)
+    rows = _best_rows(scores[metric].abs() if difference else direction(metric, scores) * scores[metric], most)
     table, y = scores.iloc[rows], np.arange(len(rows))
-    figure = Figure(figsize=(5.6, 1.3 + 0.27 * len(rows)))
-    axes = figure.subplots()
-    if (level := 0.0 if is_difference else chance(metric, scores)) is not None:
-        axes.axvline(level, color=MUTED, linestyle=":", linewidth=1)
+    label = f"difference in {words(metric)}" if difference else words(metric)
+    axes = _region_axes(_names(table), len(scores), label, 0.0 if difference else chance(metric, scores))
     if f"null_mean_{metric}" in table:
         spread = 2 * table[f"null_sd_{metric}"]
         axes.barh(y, 2 * spread, 0.55, table[f"null_mean_{metric}"] - spread, color="#e2e8f0", label="null ± 2 sd")
     if "ceiling_lower" in table:
-        axes.barh(
-            y,
-            table["ceiling_upper"] - table["ceiling_lower"],
-            0.55,
-            table["ceiling_lower"],
-            color="#dbeafe",
-            label="noise ceiling",
-        )
+        lower, upper = table["ceiling_lower"], table["ceiling_upper"]
+        axes.barh(y, upper - lower, 0.55, lower, color="#dbeafe", label="noise ceiling")
     if points is not None:
         heights = y[:, None] + np.linspace(-0.2, 0.2, points.shape[1])
         axes.scatter(points[rows], heights, 9, color=MUTED, alpha=0.45, linewidths=0, label="participants")
     significant = (table.get(f"pfwe_{metric}", pd.Series(1, table.index)) <= 0.05).to_numpy()
     if f"ci_low_{metric}" in table:
-        axes.hlines(
-            y,
-            table[f"ci_low_{metric}"],
-            table[f"ci_high_{metric}"],
-            np.where(significant, ACCENT, INK).tolist(),
-            linewidth=1.2,
-        )
+        colours = np.where(significant, ACCENT, INK).tolist()
+        axes.hlines(y, table[f"ci_low_{metric}"], table[f"ci_high_{metric}"], colours, linewidth=1.2)
     axes.scatter(table[metric][~significant], y[~significant], 24, color=INK, zorder=3)
-    axes.scatter(
-        table[metric][significant],
-        y[significant],
-        30,
-        color=ACCENT,
-        zorder=3,
-        label="FWE p ≤ 0.05" * bool(significant.any()),
-    )
-    axes.set_yticks(y, [plain(name) for name in _names(table)])
-    axes.use_sticky_edges = False
-    shown = f" (top {len(rows)} of {len(scores):,})" * (len(scores) > most)
-    axes.set(ylim=(len(rows) - 0.4, -0.6), xlabel="difference in " * is_difference + words(metric) + shown)
-    if axes.get_legend_handles_labels()[0]:
-        figure.legend(loc="outside upper right", ncols=3, handletextpad=0.3, columnspacing=1)
-    return figure
+    if significant.any():
+        axes.scatter(table[metric][significant], y[significant], 30, color=ACCENT, zorder=3, label="FWE p ≤ 0.05")
+    return _with_legend(axes)
+
+
+@styled
+def plot_sets(table: pd.DataFrame, metric: str, level: float | None, most: int = 20) -> Figure:
+    """The best regions of a table with a column for each feature set, against a level of chance."""
+    shown = table.iloc[_best_rows(table.max(axis=1), most)]
+    axes, y = _region_axes(list(shown.index), len(table), words(metric), level), np.arange(len(shown))
+    axes.hlines(y, shown.min(axis=1), shown.max(axis=1), "#cbd5e1", linewidth=1)
+    for (name, values), marker in zip(shown.items(), cycle("osD^v"), strict=False):
+        axes.scatter(values, y, 26, marker=marker, zorder=3, label=plain(name, 16))
+    return _with_legend(axes)
 
 
 @styled
 def plot_null(result: Any, metric: str | None = None, most: int = 3) -> Figure:
     """The best regions' draws, beside their observed scores."""
-    if not result.null:
-        raise InputError("the result has no draws; run a permutation test")
+    result = load_result(result) if isinstance(result, str | Path) else result
+    if not getattr(result, "null", None):
+        raise InputError("plot_null takes the result of a permutation test, or the path of its table of scores")
     metric = metric or (_MAIN_METRIC if _MAIN_METRIC in result.null else next(iter(result.null)))
     rows = _best_rows(direction(metric, result.scores) * result.scores[metric], most)
     figure = Figure(figsize=(5.6, 2))
@@ -94,7 +86,7 @@ def plot_null(result: Any, metric: str | None = None, most: int = 3) -> Figure:
 @styled
 def plot_tuning(result: Any) -> Figure:
     """What the folds chose, over all regions."""
-    folds = getattr(result, "folds", result)
+    folds = _part(result, "folds")
     figure = Figure(figsize=(5.6, 2))
     axes = figure.subplots()
     if "ncomp" in folds:
@@ -111,21 +103,46 @@ def plot_tuning(result: Any) -> Figure:
 
 
 @styled
-def plot_rdms(rdms: RDMs, regions: Any = None) -> Figure:
+def plot_rdms(rdms: RDMs | str | Path, regions: Any = None) -> Figure:
     """The RDMs of these regions side by side; by default the first four."""
+    rdms = rdms if isinstance(rdms, RDMs) else load_rdms(rdms)
     regions = rdms.regions[:4] if regions is None else regions
+    labels = [plain(name, 12) for name in rdms.conditions] if len(rdms.conditions) <= 16 else []
     figure = Figure(figsize=(2.8 * len(regions), 2.9))
     for region, axes in zip(regions, figure.subplots(1, len(regions), squeeze=False)[0], strict=True):
-        matrix, n = rdms.matrix(region).to_numpy(copy=True), len(rdms.conditions)
+        matrix = rdms.matrix(region).to_numpy(copy=True)
         np.fill_diagonal(matrix, np.nan)
         image = axes.imshow(matrix, interpolation="nearest")
         figure.colorbar(image, location="bottom", shrink=0.6, ticks=MaxNLocator(3)).outline.set_visible(False)
         axes.set(title=plain(region), xticks=[])
-        axes.set_yticks(
-            range(n * (n <= 16)), [plain(name, 12) for name in rdms.conditions[: n * (n <= 16)]], fontsize=7
-        )
+        axes.set_yticks(range(len(labels)), labels, fontsize=7)
         axes.spines[:].set_visible(False)
     return figure
+
+
+def _part(result: Any, name: str) -> pd.DataFrame:
+    table = getattr(load_result(result) if isinstance(result, str | Path) else result, name, result)
+    if not isinstance(table, pd.DataFrame):
+        raise InputError(f"this figure needs a result with {name}, the path of its table of scores, or a DataFrame")
+    return table
+
+
+def _region_axes(names: list[Any], n_regions: int, label: str, level: float | None) -> Any:
+    """A row for each name, with a dotted line at the level."""
+    axes = Figure(figsize=(5.6, 1.3 + 0.27 * len(names))).subplots()
+    if level is not None:
+        axes.axvline(level, color=MUTED, linestyle=":", linewidth=1)
+    axes.set_yticks(range(len(names)), [plain(name) for name in names])
+    axes.use_sticky_edges = False
+    label += f" (top {len(names)} of {n_regions:,})" if n_regions > len(names) else ""
+    axes.set(ylim=(len(names) - 0.4, -0.6), xlabel=label)
+    return axes
+
+
+def _with_legend(axes: Any) -> Figure:
+    if axes.get_legend_handles_labels()[0]:
+        axes.figure.legend(loc="outside upper right", ncols=3, handletextpad=0.3, columnspacing=1)
+    return axes.figure
 
 
 def _metric(scores: pd.DataFrame, metric: str | None) -> str:

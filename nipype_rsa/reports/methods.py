@@ -61,7 +61,7 @@ def _patterns(one: Stored) -> Iterator[str]:
     if "confounds" not in settings:
         yield f"Trial estimates were {'made with GLMsingle' if settings['trial_model'] == 'GLMsingle' else 'imported'}."
         return
-    drift = f", a cosine drift ({settings['high_pass']:g} s cut-off)" * bool(settings["high_pass"])
+    drift = f", a cosine drift ({settings['high_pass']:g} s cut-off)" if settings["high_pass"] else ""
     nuisance = f"confounds ({', '.join(settings['confounds'])}){drift} and a constant"
     if "trial_model" in settings:
         how = {
@@ -75,10 +75,9 @@ def _patterns(one: Stored) -> Iterator[str]:
         )
     else:
         yield f"Time series were cleaned of {nuisance}."
-    scrubbed = (
-        f" and those with framewise displacement above {limit:g} mm" if (limit := settings["fd_threshold"]) else ""
-    )
-    units = "were in percent signal change and " * (settings["signal_scaling"] == "percent")
+    limit = settings["fd_threshold"]
+    scrubbed = f" and those with framewise displacement above {limit:g} mm" if limit else ""
+    units = "were in percent signal change and " if settings["signal_scaling"] == "percent" else ""
     yield f"Data {units}were not smoothed; non-steady-state volumes{scrubbed} were censored."
 
 
@@ -89,8 +88,8 @@ def _analysis(one: Stored) -> Iterator[str]:
     )
     if key.kind != "feature":
         what = "each trial's distances to the trials of other runs" if key.kind == "vector" else "RDMs"
-        noise = f", {settings['rdm_noise']} noise normalisation" * (settings["rdm_noise"] != "none")
-        source = "; Walther et al., 2016" * (settings["rdm_metric"] == "crossnobis")
+        noise = f", {settings['rdm_noise']} noise normalisation" if settings["rdm_noise"] != "none" else ""
+        source = "; Walther et al., 2016" if settings["rdm_metric"] == "crossnobis" else ""
         yield (
             f"In {where}, {what} ({settings['rdm_metric']} distance{noise}{source}) were compared with the models "
             f"{', '.join(settings['models'])} by {settings['rsa_method']} (Kriegeskorte et al., 2008)."
@@ -105,9 +104,8 @@ def _analysis(one: Stored) -> Iterator[str]:
     )
     yield f"Cross-validation used {settings['folds'].split(', as ')[0]}."
     if delay := settings.get("delay"):
-        yield (
-            f"Features were {f'convolved with the {delay} HRF' if isinstance(delay, str) else f'delayed by {delay} s'}."
-        )
+        treated = f"convolved with the {delay} HRF" if isinstance(delay, str) else f"delayed by {delay} s"
+        yield f"Features were {treated}."
 
 
 def _estimator(settings: dict[str, Any]) -> str:
@@ -121,7 +119,7 @@ def _estimator(settings: dict[str, Any]) -> str:
 def _permutations(one: Stored) -> Iterator[str]:
     if n := one.settings["n_permutations"]:
         scheme = one.settings["permutation_scheme"]
-        refit = " and repeated all fitting and tuning" * (one.key.kind == "feature" and scheme != "predictions")
+        refit = " and repeated all fitting and tuning" if one.key.kind == "feature" and scheme != "predictions" else ""
         yield (
             f"Null distributions came from {n:,} draws (seed {one.settings['random_seed']}) that "
             f"{_SCHEMES[scheme]}{refit}."
@@ -137,8 +135,7 @@ def _group(one: Stored) -> Iterator[str]:
     elif one.settings["group_test"] == "both":
         yield (
             "The group p-value was the larger of two one-sided tests, each corrected on its own: the group mean "
-            "against "
-            "the group means of the draws, and sign flips of each participant's score minus their null mean."
+            "against the group means of the draws, and sign flips of each participant's score minus their null mean."
         )
     else:
         yield "Group p-values came from one-sided sign flips over participants, and hold for these stimuli only."

@@ -1,7 +1,8 @@
 """The participant and group reports: each one file that works offline."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,16 @@ import jinja2
 import pandas as pd
 
 from nipype_rsa._version import __version__
+from nipype_rsa.io.cohort import Cohort
 from nipype_rsa.io.collection import Stored, collect, scored
-from nipype_rsa.io.findings import warnings_of
-from nipype_rsa.reports import sections
+from nipype_rsa.io.findings import comparable_sets, warnings_of
+from nipype_rsa.reports import evidence, quality, results
+from nipype_rsa.reports.card import Card
 from nipype_rsa.reports.methods import methods
-from nipype_rsa.reports.sections import Card
+
+_LIBRARIES = ("nipype", "nilearn", "numpy", "scipy", "numba")
+#: Under each heading, the cards, each with the analysis that it is about, if there is one.
+Parts = dict[str, list[tuple[Stored | None, Card]]]
 
 
 def participant_report(
@@ -21,56 +27,54 @@ def participant_report(
 ) -> str:
     """Of everything in the participant's folder."""
     stored = collect(output_dir / f"sub-{subject}")
-    analyses, runs = scored(stored), [one for one in stored if one.key.kind == "run"]
-    quality = [sections.run_quality(runs)] if runs else []
+    analyses, parts = scored(stored), _empty_parts()
+    for one in analyses:
+        parts["Results"].append((one, results.answer(one, analyses, _atlas_of(one, stored), mesh)))
+        parts["Evidence"].append((one, evidence.of_participant(one)))
+    parts["Results"] += [(sets[0], results.sets_side_by_side(sets)) for sets in comparable_sets(analyses)]
+    if runs := [one for one in stored if one.key.kind == "run"]:
+        parts["Quality"].append((None, quality.of_runs(runs)))
     for atlas in (one for one in stored if one.key.kind == "atlas"):
-        quality.append(sections.coverage(atlas, [one for one in analyses if _atlas_of(one, [atlas])]))
-    answers = [sections.answer(one, (), _atlas_of(one, stored), mesh) for one in analyses]
-    parts = {"Results": answers, "Evidence": [sections.evidence(one) for one in analyses], "Quality": quality}
-    return _page(f"sub-{subject}", analyses, parts, list(warnings_of(stored)), methods(analyses), command, failures)
+        parts["Quality"].append((atlas, quality.of_atlas(atlas, [one for one in analyses if _atlas_of(one, [atlas])])))
+    return _page(f"sub-{subject}", parts, warnings_of(stored), methods(analyses), command, failures)
 
 
 def group_report(output_dir: Path, command: str = "", failures: Sequence[str] = (), mesh: Path | None = None) -> str:
-    analyses = scored(collect(output_dir / "group"))
+    """Of everything in the group's folder."""
+    analyses, parts, all_members = scored(collect(output_dir / "group")), _empty_parts(), []
     subjects = dict.fromkeys(subject for one in analyses for subject in one.metadata["Participants"])
     stored = {subject: collect(output_dir / f"sub-{subject}") for subject in subjects}
-    everyone, answers, all_members = [one for own in stored.values() for one in own], [], []
+    everyone = [one for own in stored.values() for one in own]
     for one in analyses:
-        models = one.key.model.split(" minus ")
-        keys = [one.key._replace(model=model, kind=one.key.kind.replace("comparison", "feature")) for model in models]
-        members = [
-            own for key in keys for subject in one.metadata["Participants"] for own in stored[subject] if own.key == key
-        ]
-        complete = len(members) == len(keys) * len(one.metadata["Participants"])
-        answers.append(sections.answer(one, members * complete, _atlas_of(one, everyone), mesh))
+        members = _members(one, stored)
+        cohort = _cohort(one, members)
+        parts["Results"].append((one, results.answer(one, analyses, _atlas_of(one, everyone), mesh, cohort)))
+        parts["Evidence"].append((one, evidence.of_group(one, cohort)))
         all_members += members
-    people = Card(
-        "Participants", ["Each has a report of their own, with the evidence and quality checks."], table=_people(stored)
-    )
-    parts = {"Results": answers, "Quality": [people] if stored else []}
-    return _page(
-        "Group", analyses, parts, list(warnings_of(analyses)), methods(analyses, all_members), command, failures
-    )
+    if stored:
+        parts["Quality"].append((None, quality.of_participants(stored)))
+    return _page("Group", parts, warnings_of(analyses), methods(analyses, all_members), command, failures)
 
 
-def _people(stored: dict[str, list[Stored]]) -> pd.DataFrame:
-    rows = []
-    for subject, own in stored.items():
-        runs = [one.metadata for one in own if one.key.kind == "run"]
-        motion = pd.Series([value for run in runs for value in run["FramewiseDisplacement"] or ()], dtype=float)
-        rows.append(
-            {
-                "Participant": f"sub-{subject}",
-                "Trials": max(one.settings.get("n_trials", 0) for one in own) or None,
-                "Permutation scheme": ", ".join(
-                    sorted({one.settings.get("permutation_scheme", "") for one in own} - {""})
-                )
-                or None,
-                "Mean displacement, mm": motion.mean(),
-                "Warnings": len(list(warnings_of(own))),
-            }
-        )
-    return pd.DataFrame(rows).dropna(axis=1, how="all")
+def _empty_parts() -> Parts:
+    return {"Results": [], "Evidence": [], "Quality": []}
+
+
+def _members(one: Stored, stored: dict[str, list[Stored]]) -> list[Stored]:
+    """The participants' analyses behind a group's. For a comparison, those of the first set come first."""
+    kind = "feature" if one.key.kind == "comparison" else one.key.kind
+    keys = [one.key._replace(kind=kind, model=model) for model in one.key.models]
+    return [
+        own for key in keys for subject in one.metadata["Participants"] for own in stored[subject] if own.key == key
+    ]
+
+
+def _cohort(one: Stored, members: list[Stored]) -> Cohort | None:
+    """None for maps, and if the participants' files have changed since the group was tested."""
+    if not one.key.atlas or len(members) != len(one.key.models) * len(one.metadata["Participants"]):
+        return None
+    cohort = Cohort(members)
+    return cohort if len(cohort.regions) == len(one.scores) else None
 
 
 def _atlas_of(analysis: Stored, stored: Sequence[Stored]) -> Stored | None:
@@ -79,38 +83,34 @@ def _atlas_of(analysis: Stored, stored: Sequence[Stored]) -> Stored | None:
 
 def _page(
     title: str,
-    analyses: Sequence[Stored],
-    parts: dict[str, list[Card]],
-    warnings: list[str],
+    parts: Parts,
+    warnings: Iterable[str],
     described: tuple[str, dict[str, str]],
     command: str,
     failures: Sequence[str],
 ) -> str:
-    scopes = list(dict.fromkeys(f"task {one.key.task}, in {one.key.space}" for one in analyses))
-    for cards in (parts["Results"], parts.get("Evidence", [])) if len(scopes) > 1 else ():
-        for card, one in zip(cards, analyses, strict=False):
-            card.title += f" (task {one.key.task}, in {one.key.space})"
+    scopes = list(dict.fromkeys(_scope(one) for one, _ in parts["Results"] if one))
+    for one, card in chain(*parts.values()):
+        if one and len(scopes) > 1:
+            card.title += f" ({_scope(one)})"
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("nipype_rsa", "reports"), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters["cell"] = _cell
-    versions = {"nipype_rsa": __version__} | {
-        name: version(name) for name in ("nipype", "nilearn", "numpy", "scipy", "numba")
-    }
-    shown = {
-        name: [card for card in cards if card.lines or card.pictures or card.table is not None]
-        for name, cards in parts.items()
-    }
     return environment.get_template("report.html").render(
         title=title,
         scopes=scopes,
-        parts=shown,
-        warnings=warnings,
+        parts={name: [card for _, card in cards if not card.is_empty] for name, cards in parts.items()},
+        warnings=list(warnings),
         methods=described,
-        versions=versions,
+        versions={"nipype_rsa": __version__} | {name: version(name) for name in _LIBRARIES},
         command=command,
         failures=failures,
     )
+
+
+def _scope(one: Stored) -> str:
+    return f"task {one.key.task}, in {one.key.space}"
 
 
 def _cell(value: Any, column: str) -> str:

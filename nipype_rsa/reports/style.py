@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 Arguments = ParamSpec("Arguments")
 
-ACCENT, MUTED, INK = "#c2410c", "#64748b", "#1e293b"
+ACCENT, TEAL, MUTED, INK = "#c2410c", "#0f766e", "#64748b", "#1e293b"
 _STYLE: Any = {
     "font.size": 9,
     "axes.titlesize": 9.5,

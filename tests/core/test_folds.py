@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from nipype_rsa import FeatureModel, InputError
-from nipype_rsa.core.feature_rsa import FeatureRSA
+from nipype_rsa.core.feature_analysis import FeatureRSA
 from nipype_rsa.core.folds import PlannedRows, plan_folds
 from nipype_rsa.core.labels import as_labels
 from nipype_rsa.core.settings import FoldOptions, PermutationOptions

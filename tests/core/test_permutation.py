@@ -5,7 +5,7 @@ from scipy.stats import false_discovery_control
 
 from nipype_rsa import AnalysisWarning, FeatureDesign, FeatureModel, InputError, Regions, feature_rsa, permutation_test
 from nipype_rsa.core import inference
-from nipype_rsa.core.feature_rsa import FeatureRSA
+from nipype_rsa.core.feature_analysis import FeatureRSA
 from nipype_rsa.core.folds import PlannedRows, plan_folds
 from nipype_rsa.core.metrics import MAIN_METRICS, MATCHING_METRICS, METRICS
 from nipype_rsa.core.settings import FoldOptions, PermutationOptions

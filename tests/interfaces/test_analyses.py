@@ -13,33 +13,8 @@ from nipype_rsa.core.metrics import METRICS
 from nipype_rsa.interfaces import BuildRDM, CompareRDM, FitFeatureRSA, GatherPatterns, PermutationTest
 from nipype_rsa.io import store
 from nipype_rsa.workflows import init_analysis_wf
-from tests.core.slow import simulate
+from tests.interfaces.plain import AFFINE, IDS, LABELS, RIDGE, SHAPE, files
 from tests.studies import edit_image, table
-
-SHAPE, AFFINE = (4, 3, 3), np.diag([2, 2, 2, 1.0])
-LABELS = np.repeat([3, 0, 17], [15, 6, 15])
-IDS = np.array([f"img{number}" for number in range(1, 49)])
-RIDGE = nr.FeatureModel.for_study({})
-
-
-@pytest.fixture
-def data(tmp_path, rng, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    x, f, runs = simulate(rng, n_voxels=36, signal=1)
-    x = x.astype(np.float32).astype(float)
-    for number, pattern in enumerate(x):
-        nib.Nifti1Image(pattern.reshape(SHAPE).astype(np.float32), AFFINE).to_filename(f"beta_{number:04d}.nii")
-    nib.Nifti1Image(LABELS.reshape(SHAPE).astype(np.int16), AFFINE).to_filename("labels.nii.gz")
-    pd.DataFrame({"stimulus": IDS, "run": runs}).to_csv("trials.csv", index=False)
-    features = pd.DataFrame(f, IDS)
-    features.sample(frac=1, random_state=0).to_csv("features.tsv", sep="\t")
-    nr.model_rdm(features).iloc[::-1].to_csv("model.tsv", sep="\t")
-    (features @ features.T).to_csv("similarity.tsv", sep="\t")
-    return x, features, runs
-
-
-def files(**more):
-    return {"patterns": sorted(Path.cwd().glob("beta_*.nii")), "trials": Path("trials.csv").absolute()} | more
 
 
 def centred(x, runs):

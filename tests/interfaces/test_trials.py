@@ -171,3 +171,13 @@ def test_centred_data_are_not_turned_into_percentages(run):
     with pytest.raises(InputError, match="--signal-scaling none"):
         estimate()
     assert np.isfinite(estimate(signal_scaling="none")[0]).all()
+
+
+@pytest.mark.parametrize("hrf", ["glover", "spm"])
+@pytest.mark.parametrize("t_r", [0.4, 0.72, 2.0, 3.7])
+def test_events_that_share_a_convolution_get_their_own_regressors(rng, hrf, t_r):
+    times = 0.3 + t_r * np.arange(int(300 / t_r))
+    onsets, durations = rng.uniform(-30, 310, 40), rng.choice([0.001, 0.5, 2, 25], 40)
+    events = zip(onsets[:, None], durations[:, None], strict=True)
+    one_by_one = np.column_stack([regressors.summed_response(*event, times, hrf) for event in events])
+    np.testing.assert_allclose(regressors.responses(onsets, durations, times, hrf), one_by_one, atol=1e-14)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,8 +22,15 @@ from nipype_rsa.core.settings import PermutationOptions
 _DRAWN_BYTES = 2**28
 
 
+class Neural(NamedTuple):
+    """(n_regions, n_entries) distances, as they are and as the comparison takes them."""
+
+    raw: np.ndarray
+    prepared: np.ndarray
+
+
 class ModelSet:
-    """Model RDMs, checked against the trials. Neural ``vectors`` are (n_regions, n_pairs) throughout."""
+    """Model RDMs, checked against the trials."""
 
     def __init__(
         self,
@@ -63,31 +70,33 @@ class ModelSet:
         drawn = min(_DRAWN_BYTES, self._given.nbytes * n_draws)
         return drawn + 8 * 3 * batch + 6 * self._given.nbytes + 2 * self._matrices.nbytes
 
-    def scores(self, vectors: np.ndarray) -> np.ndarray:
-        """(n_regions, n_columns)."""
+    def prepare(self, vectors: np.ndarray) -> Neural:
+        """Some regions' (n_regions, n_pairs) distances, ranked and scaled once for the scores and all the draws."""
         compared = self.comparison.compared(vectors)
-        scores = self.comparison.scores(self.comparison.neural(compared), self._prepared)
+        return Neural(compared, self.comparison.neural(compared))
+
+    def scores(self, neural: Neural) -> np.ndarray:
+        """(n_regions, n_columns)."""
+        scores = self.comparison.scores(neural.prepared, self._prepared)
         if self.comparison.method == "regression":
-            return np.hstack([scores, self.comparison.coefficients(compared, self._given)])
+            return np.hstack([scores, self.comparison.coefficients(neural.raw, self._given)])
         return scores
 
-    def segment_scores(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """`scores`, and the (n_regions, n_models, n_segments) scores that those are the means of."""
-        neural = self.comparison.neural(self.comparison.compared(vectors))
-        return self.comparison.scores(neural, self._prepared), self.comparison.segment_scores(neural, self._prepared)
+    def segment_scores(self, neural: Neural) -> np.ndarray:
+        """The (n_regions, n_models, n_segments) scores that `scores` are the means of."""
+        return self.comparison.segment_scores(neural.prepared, self._prepared)
 
     def table(self, ids: np.ndarray, sizes: np.ndarray, n_voxels: np.ndarray, scores: np.ndarray) -> pd.DataFrame:
         """A `region_table` of all regions' `scores`."""
         columns = dict(zip(self.columns, scores.T, strict=True))
         return region_table(ids, sizes, n_voxels, columns, np.isnan(scores).all(axis=1))
 
-    def fill_null(self, null: dict[str, np.ndarray], draws: range, positions: np.ndarray, vectors: np.ndarray) -> None:
+    def fill_null(self, null: dict[str, np.ndarray], draws: range, positions: np.ndarray, neural: Neural) -> None:
         """Write these regions' rows of each tested column's (n_all_regions, len(draws)) array."""
-        neural = self.comparison.neural(self.comparison.compared(vectors))
         step = 1 + BATCH_VALUES // self._given.size
         for start in range(0, len(draws), step):
             some = draws[start : start + step]
-            scores = self.comparison.scores(neural, self._drawn.get(some, partial(self._relabelled, some)))
+            scores = self.comparison.scores(neural.prepared, self._drawn.get(some, partial(self._relabelled, some)))
             for index, values in enumerate(null.values()):
                 values[positions, start : start + step] = scores[:, index :: len(null)]
 

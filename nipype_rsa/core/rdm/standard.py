@@ -1,13 +1,13 @@
 """Standard RSA: each region's RDM against model RDMs."""
 
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from nipype_rsa.core.analysis import FLOPS, Analysis, Cost
+from nipype_rsa.core.inference import empty_null
 from nipype_rsa.core.rdm.comparison import Comparison, Entries
 from nipype_rsa.core.rdm.distances import Distances
 from nipype_rsa.core.rdm.model_set import ModelSet
@@ -45,23 +45,30 @@ class DistanceRSA(Analysis):
         per_model = 2e-4 + n_entries * (4e-8 + per_value * len(regions))
         return Cost(0.1, computing + 2e-8 * len(regions) * n_entries, len(self.tested) * per_model)
 
-    def observe(self, patterns: Any, regions: Regions, workers: Workers) -> Result:
-        scores = np.full((len(regions), len(self.models.columns)), np.nan)
+    def observe(self, patterns: Any, regions: Regions, draws: range, workers: Workers) -> Result:
+        return self._score(patterns, regions, draws, workers, by_segment=None)
+
+    def null(self, patterns: Any, regions: Regions, draws: range, workers: Workers) -> dict[str, np.ndarray]:
+        # The observed scores cost no more than one draw.
+        return self._score(patterns, regions, draws, workers, by_segment=None).null or {}
+
+    def _score(
+        self, patterns: Any, regions: Regions, draws: range, workers: Workers, by_segment: np.ndarray | None
+    ) -> Result:
+        """One pass over the regions gives the scores and the draws, and fills in ``by_segment``."""
+        models, scores = self.models, np.full((len(regions), len(self.models.columns)), np.nan)
+        null = empty_null(self.tested, len(regions), len(draws), workers.scratch)
 
         def score(positions: np.ndarray, vectors: np.ndarray) -> None:
-            scores[positions] = self.models.scores(vectors)
+            neural = models.prepare(vectors)
+            scores[positions] = models.scores(neural)
+            models.fill_null(null, draws, positions, neural)
+            if by_segment is not None:
+                by_segment[positions] = models.segment_scores(neural)
 
-        return self.result(regions, scores, self.distances.each_batch(score, patterns, regions, workers, "RSA"))
-
-    def fill_null(
-        self, null: dict[str, np.ndarray], patterns: Any, regions: Regions, draws: range, workers: Workers
-    ) -> None:
-        fill = partial(self.models.fill_null, null, draws)
-        self.distances.each_batch(fill, patterns, regions, workers, "Permutations")
-
-    def result(self, regions: Regions, scores: np.ndarray, n_voxels: np.ndarray) -> Result:
-        table = self.models.table(regions.ids, regions.sizes, n_voxels, scores)
-        return Result(table, self.settings(), self.warnings())
+        n_voxels = self.distances.each_batch(score, patterns, regions, workers, "RSA")
+        table = models.table(regions.ids, regions.sizes, n_voxels, scores)
+        return Result(table, self.settings(), self.warnings(), null=null if draws else None)
 
 
 class StandardRSA(DistanceRSA):

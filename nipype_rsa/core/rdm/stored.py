@@ -20,17 +20,18 @@ def compare_stored(rdms: RDMs, tables: Mapping[str, pd.DataFrame], method: str, 
     """`compare_rdms`, with its options in one piece."""
     comparison = Comparison(method, Entries.where(~np.isnan(rdms.vectors).all(axis=0)))
     models, n_regions = ModelSet(tables, *_trials(rdms), comparison, test), len(rdms.regions)
-    batches = np.array_split(np.arange(n_regions), min(n_regions, 1 + rdms.vectors.size // BATCH_VALUES))
-    scores = np.concatenate([models.scores(rdms.vectors[positions]) for positions in batches])
+    draws, scores = range(test.n_permutations), np.empty((n_regions, len(models.columns)))
+    null = empty_null(models.tested, n_regions, len(draws))
+    for positions in np.array_split(np.arange(n_regions), min(n_regions, 1 + rdms.vectors.size // BATCH_VALUES)):
+        neural = models.prepare(rdms.vectors[positions])
+        scores[positions] = models.scores(neural)
+        models.fill_null(null, draws, positions, neural)
     settings = {"rdm_metric": rdms.metric} | rdms.settings | models.settings()
     result = Result(_table(rdms, models, scores), settings, models.warnings())
     if models.relabelling:
-        result.settings |= models.relabelling.settings(test.n_permutations)
-        result.notes += models.relabelling.warnings(test.n_permutations)
-        result.null = empty_null(models.tested, n_regions, test.n_permutations)
-        for positions in batches:
-            models.fill_null(result.null, range(test.n_permutations), positions, rdms.vectors[positions])
-        result.scores = with_inference(result.scores, result.null)
+        result.settings |= models.relabelling.settings(len(draws))
+        result.notes += models.relabelling.warnings(len(draws))
+        result.scores, result.null = with_inference(result.scores, null), null
     return result
 
 

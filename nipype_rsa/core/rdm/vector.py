@@ -58,16 +58,11 @@ class VectorRSA(DistanceRSA):
             size = len(regions) * self.n_trials * len(self.tested)
             check_limit("scores of single trials", size, "Use fewer regions at a time")
 
-    def observe(self, patterns: Any, regions: Regions, workers: Workers) -> Result:
+    def observe(self, patterns: Any, regions: Regions, draws: range, workers: Workers) -> Result:
         if not self._keep_trials:
-            return super().observe(patterns, regions, workers)
-        scores = np.full((len(regions), len(self.tested)), np.nan)
-        by_trial = np.full((*scores.shape, self.n_trials), np.nan)
-
-        def score(positions: np.ndarray, vectors: np.ndarray) -> None:
-            scores[positions], by_trial[positions] = self.models.segment_scores(vectors)
-
-        result = self.result(regions, scores, self.distances.each_batch(score, patterns, regions, workers, "RSA"))
+            return super().observe(patterns, regions, draws, workers)
+        by_trial = np.full((len(regions), len(self.tested), self.n_trials), np.nan)
+        result = self._score(patterns, regions, draws, workers, by_trial)
         result.trials = self._trial_table(regions, by_trial)
         return result
 
