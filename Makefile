@@ -3,15 +3,15 @@ VENV ?= .venv
 BIN = $(VENV)/bin
 EXAMPLE = bids_examples/pictures
 
-.PHONY: demo test lint docs bench
+.PHONY: demo test test-lowest lint docs bench
 
 $(VENV)/.installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet --editable .
+	$(BIN)/python -m pip install --quiet $(PIP_FLAGS) --editable .
 	touch $@
 
 $(VENV)/.installed-%: $(VENV)/.installed
-	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	$(BIN)/python -m pip install --quiet $(PIP_FLAGS) --editable '.[$*]'
 	touch $@
 
 demo: $(VENV)/.installed
@@ -22,6 +22,11 @@ demo: $(VENV)/.installed
 
 test: $(VENV)/.installed-test
 	$(BIN)/pytest -q -n 2 --dist worksteal
+
+test-lowest:
+	mkdir -p .venv-lowest
+	sed -n 's/^    "\(.*\)>=\(.*\)",$$/\1==\2/p' pyproject.toml > .venv-lowest/bounds.txt
+	$(MAKE) test VENV=.venv-lowest PIP_FLAGS='--constraint .venv-lowest/bounds.txt'
 
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .

@@ -1,9 +1,14 @@
-"""Every command and code block of the README and the manual runs, unless a comment above it says what it needs."""
+"""Every command and code block of the README and the manual runs, unless a comment above it says what it needs.
 
+The README's set-up commands are run by .ci/run.
+"""
+
+import os
 import re
 import runpy
 import shlex
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -21,6 +26,7 @@ from tests.studies import ATLAS, SEMANTIC
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"(?<!-->\n)^```(bash|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+ON_SLURM = re.compile(r"^<!-- needs: a SLURM cluster -->\n```bash\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = [path for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if BLOCK.search(path.read_text())]
 
 
@@ -77,6 +83,15 @@ def test_page(page, monkeypatch, rng):
         else:
             for line in code.replace("\\\n", " ").splitlines():
                 run_command(line, monkeypatch)
+
+
+@pytest.mark.usefixtures("slurm", "users_folder")
+@pytest.mark.parametrize("code", ON_SLURM.findall((ROOT / "docs/clusters.md").read_text()), ids=["array", "plugin"])
+def test_on_a_cluster(code, monkeypatch):
+    Path("workflows").symlink_to(ROOT / "workflows")
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    subprocess.run(["bash", "-ec", code.replace("sbatch ", "sbatch --wait ")], check=True)
+    assert "Feature RSA of clip" in Path("out/sub-01.html").read_text()
 
 
 def test_limits_are_stated():

@@ -20,6 +20,8 @@ def test_the_loaders_open_them():
     assert np.mean((predicted - observed) ** 2) == pytest.approx(scores.loc[3, "mse"])
     draws = nr.load_null(the(func, "*atlas*desc-null_metrics.h5"))["rdm_correlation"]
     np.testing.assert_allclose(draws.mean(axis=1), scores["null_mean_rdm_correlation"])
+    result = nr.load_result(the(func, "*pictures_space*_metrics.tsv"))
+    assert result.scores["mse"].equals(scores["mse"]) and (result.null["rdm_correlation"] == draws).all()
     assert nr.load_rdm_vectors(the(func, "*_rdmvectors.h5")).observed.shape == (2, 40 * 39 // 2)
     assert nr.load_rdms(the(func, "*pictures_space*stat-correlation_relmat.h5")).matrix(3).shape == (40, 40)
 

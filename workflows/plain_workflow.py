@@ -2,7 +2,8 @@
 
     python plain_workflow.py trials.tsv labels.nii.gz features.tsv results beta_*.nii
 
-The trial table has a row for each image, in the same order, with the columns ``stimulus`` and ``run``.
+The trial table has a row for each image, in the same order, with the columns ``stimulus`` and ``run``. The betas of
+motion regressors and constants have n/a as their stimulus.
 """
 
 import sys

@@ -28,7 +28,7 @@ class Progress:
                 self.messages.setdefault(message, []).append(Path(node.inputs.prefix).name)
 
     def note_waiting(self, activity: str) -> None:
-        self._bar.set_postfix_str(activity, refresh=False)
+        self._bar.set_postfix_str(activity, refresh=activity != (self._bar.postfix or ""))
         self._bar.update(0)
 
     def close(self) -> None:

@@ -18,6 +18,7 @@ from nipype_rsa.io.findings import (
     comparable_sets,
     headline_measures,
     side_by_side,
+    topics_of,
     verdict,
     warnings_of,
 )
@@ -121,8 +122,8 @@ def _note_lines(stored: Mapping[str, Sequence[Stored]]) -> Iterator[str]:
     """Notes that differ only in their counts are shown once."""
     notes: dict[str, list[tuple[str, str]]] = defaultdict(list)
     for subject, own in stored.items():
-        for message in warnings_of(own):
-            notes[re.sub(r"\d[\d,]*", "", message)].append((subject, message))
+        for message, about in topics_of(own).items():
+            notes[re.sub(r"\d[\d,]*", "", message)].append((subject, about + message))
     if notes:
         yield ""
     for (subject, message), *alike in list(notes.values())[:_MAX_NOTES]:

@@ -88,6 +88,7 @@ def summarize(
 
 def false_discovery(p: np.ndarray) -> np.ndarray:
     """Benjamini-Hochberg adjusted p-values, among those that are not NaN."""
+    # scipy.stats has this too, but takes longer to import than a small analysis does to run.
     order = np.argsort(p)[: np.count_nonzero(~np.isnan(p))]
     adjusted = np.full(len(p), np.nan)
     adjusted[order] = np.minimum.accumulate((p[order] * len(order) / np.arange(1, len(order) + 1))[::-1])[::-1]

@@ -11,6 +11,7 @@ from nipype.interfaces.base import File, traits
 from nipype_rsa.core.analysis import Analysis
 from nipype_rsa.core.errors import InputError, blame
 from nipype_rsa.core.labels import Labels, as_labels
+from nipype_rsa.core.rdm.comparison import score_columns
 from nipype_rsa.core.rdm.distances import Distances
 from nipype_rsa.core.rdm.models import aligned_model, model_rdm
 from nipype_rsa.core.rdm.rdms import RDMs, build_rdms, study_distances
@@ -129,11 +130,10 @@ class CompareRDM(AnalysisInterface):
     ) -> dict[str, Any]:
         written = self._tables(outputs, result, prepared.stimuli, named.names)
         if named.names is None:
-            measures = {"semipartial_": "", "beta_": "beta"} if self._method == "regression" else {"": ""}
             names = {
-                prefix + model: f"model-{as_label(model)}_meas-{self.kind}rsa{ending}"
+                column: f"model-{as_label(model)}_meas-{self.kind}rsa{ending}"
                 for model in result.settings["models"]
-                for prefix, ending in measures.items()
+                for column, ending in zip(score_columns([model], self._method), ("", "beta"), strict=False)
             }
             written["maps"] = outputs.maps(names, store.grid, result.scores)
         return written

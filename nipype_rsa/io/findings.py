@@ -1,5 +1,6 @@
 """What derivatives say, in words: for the reports and for the command's summary."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -73,20 +74,25 @@ def side_by_side(sets: Sequence[Stored]) -> tuple[str, str, pd.DataFrame]:
     leaders = (direction(measure, sets[0].scores) * table.dropna()).idxmax(axis=1)
     wins = ", ".join(f"{model} in {(leaders == model).sum():,}" for model in table)
     sentence = (
-        f"The better score ({measure.replace('_', ' ')}) is that of {wins} of {count(len(leaders), 'region')}. "
-        "Differences are not tested here: that takes a group."
+        f"Of {count(len(leaders), 'region')}, the best {measure.replace('_', ' ')} comes from {wins}. "
+        "Testing these differences takes a group."
     )
     return measure, sentence, table.set_axis(sets[0].scores["name"].reindex(table.index))
 
 
 def warnings_of(stored: Sequence[Stored]) -> Iterator[str]:
     """Each once, with what it is about."""
-    about: dict[str, list[str]] = {}
+    return (f"{about}{message}" for message, about in topics_of(stored).items())
+
+
+def topics_of(stored: Sequence[Stored]) -> dict[str, str]:
+    """Each warning, and the words before it that say what it is about: none, if that is the whole participant."""
+    places: dict[str, dict[str, None]] = defaultdict(dict)
     for one in stored:
+        place = one.key.run or (one.key.title if one.key.kind in SCORED else "")
         for message in (*one.metadata.get("Warnings", ()), *filter(None, [one.metadata.get("NoRunScores")])):
-            about.setdefault(message, []).append(one.key.run or (one.key.title if one.key.kind in SCORED else ""))
-    for message, places in about.items():
-        yield message if "" in places else f"{first_few(dict.fromkeys(places), 3)}: {message}"
+            places[message][place] = None
+    return {message: "" if "" in own else f"{first_few(own, 3)}: " for message, own in places.items()}
 
 
 def _are_comparable(first: Stored, second: Stored) -> bool:

@@ -222,9 +222,10 @@ def test_a_bad_partition_shows_slurms_message(app, example, tmp_path, recovers):
 
 
 @pytest.mark.usefixtures("slurm")
-def test_terminating_cancels_queued_jobs(example, tmp_path):
+def test_queued_jobs_are_shown_and_terminating_cancels_them(example, tmp_path):
     process = start(example, tmp_path, "--plugin", "SLURM", "--sbatch-args=--comment=held --begin=now+600")
     wait_for(lambda: len(queue("held")) == 3)
+    wait_for(lambda: b"SLURM jobs: 3 pending" in os.read(process.stdout.fileno(), 4096))
     process.terminate()
     finish(process, 143)
     assert queue("held") == []

@@ -136,7 +136,8 @@ def test_reports_in_a_browser(analysed, name):
         assert ranks == sorted(ranks) and len(ranks) == 6
         assert sorted(first.locator("td:first-child").all_inner_texts()) == sorted(NAMES)
         assert page.evaluate("document.images.length > 4 && [...document.images].every(image => image.naturalWidth)")
-        assert "39 draws" in page.inner_text("main")
+        text = page.inner_text("main")
+        assert "39 draws" in text and ("with p over stimuli" if name == "group.html" else "side by side") in text
         page.set_viewport_size({"width": 375, "height": 700})
         assert page.evaluate("document.documentElement.scrollWidth") <= 375
     assert events == []

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -14,7 +15,7 @@ import pytest
 import nipype_rsa as nr
 from nipype_rsa.cli.parser import build_parser
 from nipype_rsa.core.metrics import METRICS
-from nipype_rsa.io.example import REGIONS, SPACE, write_example
+from nipype_rsa.io.example import AFFINE, REGIONS, SPACE, write_example
 from nipype_rsa.workflows.study import OPTION_GROUPS
 from tests.studies import (
     ATLAS,
@@ -142,7 +143,7 @@ def test_sessions_select_two_columns_and_files_of_each_participant(app, example,
 
 def test_searchlight_maps(app, example, tmp_path):
     more = "--searchlight", "6", "--n-permutations", "19", "--feature-distance", "cosine", "--vector-rsa"
-    app(example, tmp_path, "--features", example / SEMANTIC, *ONE, *more)
+    printed = app(example, tmp_path, "--features", example / SEMANTIC, *ONE, *more)
     labels = nib.load(example / ATLAS).get_fdata()
     for measure in ("patterndiscrimination", "standardrsa", "vectorrsa"):
         start = f"sub-01/func/sub-01_task-pictures_space-{SPACE}_model-semantic_meas-{measure}"
@@ -153,6 +154,8 @@ def test_searchlight_maps(app, example, tmp_path):
         assert (np.isnan(effect) == (labels == 0)).all() and labels.flat[np.nanargmax(z)] in (3, 4)
         assert np.mean(pfwe[(labels == 3) | (labels == 4)] <= 0.05) > 0.8 and not (p > pfwe).any()
         assert np.nanmin(pfwe[:, :3]) > 0.05
+        peak = nib.affines.apply_affine(AFFINE, np.unravel_index(np.nanargmax(effect), effect.shape))
+        assert measure == "patterndiscrimination" or f"at ({', '.join(f'{value:.0f}' for value in peak)}) mm" in printed
 
 
 def test_a_dry_run_shows_the_plan_and_writes_nothing(app, example, tmp_path):
@@ -338,3 +341,20 @@ BuildRDM()
 """
     environment = {name: value for name, value in os.environ.items() if not name.endswith("NO_ET")}
     assert subprocess.run([sys.executable, "-c", code], env=environment, check=False).returncode == 0
+
+
+def test_one_participants_feature_sets_are_set_side_by_side(app, example, tmp_path):
+    printed = app(example, tmp_path, *flags(example, *ONE, "--features", example / "code/features/visual.tsv"))
+    semantic, visual = (scores(tmp_path, model=name).set_index("name")[RANK] for name in ("semantic", "visual"))
+    wins = (semantic >= visual).sum()
+    assert f"comes from semantic in {wins}, visual in {6 - wins}" in printed
+    assert re.search(rf"left_occipital +{semantic.iloc[0]:.3f} +{visual.iloc[0]:.3f}\n", printed)
+
+
+@pytest.mark.parametrize(
+    ("typed", "hint"), [("--n-permutation", "Did you mean --n-permutations?"), ("--sbatch-args", "with =")]
+)
+def test_a_mistyped_flag_gets_a_hint(capsys, typed, hint):
+    with pytest.raises(SystemExit):
+        build_parser().parse_args(["study", "out", "participant", "--plugin", "slurm", typed, "--time=9"])
+    assert hint in capsys.readouterr().err
