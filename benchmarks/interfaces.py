@@ -31,7 +31,7 @@ from nipype_rsa import interfaces
 from nipype_rsa.core import glm
 from nipype_rsa.core.metrics import MAIN_METRICS
 from nipype_rsa.core.settings import MOTION
-from nipype_rsa.io.collection import collect, scored
+from nipype_rsa.io.collection import Stored
 from nipype_rsa.io.grids import open_grid
 
 N_DRAWS = 100
@@ -63,8 +63,14 @@ class Study:
         names = np.array([f"s{number}" for number in range(len(self.runs) // 2)])
         self.stimuli = np.concatenate([rng.permutation(names), rng.permutation(names)])
         self.features = pd.DataFrame(rng.standard_normal((len(names), size.n_features)), names).rename_axis("stimulus")
+        self.radius = 2.1 * size.voxel_mm
+        self.region_flags = {
+            "atlas": ("--atlas", folder / "parcels.nii.gz"),
+            "searchlight": ("--searchlight", self.radius),
+        }
         if not folder.exists():
             self._write(rng, inside, labels)
+            self._write_groups()
 
     def path(self, pattern):
         return sorted(self.folder.glob(pattern))
@@ -94,6 +100,15 @@ class Study:
             self.mask.to_filename(f"{derived}_space-MNI_desc-brain_mask.nii.gz")
             Path(f"{derived}_space-MNI_desc-preproc_bold.json").write_text('{"RepetitionTime": 2}')
         self.command("estimates", "--features", folder / "features.tsv", "--lambdas", "1")
+
+    def _write_groups(self):
+        choices = "--estimates-dir", self.folder / "estimates", "--model-rdm", self.folder / "model.tsv"
+        for place, flags in self.region_flags.items():
+            self.command(output := f"group-{place}", *choices, *flags, "--n-permutations", N_DRAWS)
+            for number in range(2, self.size.n_participants + 1):
+                (func := self.folder / output / f"sub-{number:02d}/func").mkdir(parents=True)
+                for path in self.path(f"{output}/sub-01/func/*"):
+                    (func / path.name.replace("sub-01", func.parent.name)).hardlink_to(path)
 
     def command(self, output, *flags, level="participant"):
         if level == "participant":
@@ -147,18 +162,15 @@ def analyses(study):
     features, model_file, atlas = (study.folder / name for name in ("features.tsv", "model.tsv", "parcels.nii.gz"))
     design = nr.FeatureDesign(study.features.loc[study.stimuli], study.runs, study.stimuli, hold_out_stimuli=True)
     ridge, models = nr.FeatureModel.for_study({}), {"m": nr.model_rdm(study.features)}
-    radius, quiet = 2.1 * study.size.voxel_mm, {"progress": False}
+    quiet = {"progress": False}
     node = partial(run_node, patterns=images, trials=trials)
     command = partial(study.command, "out", "--estimates-dir", study.folder / "estimates")
     places = {
-        "atlas": (study.parcels, {"atlas": atlas}, ("--atlas", atlas)),
-        "searchlight": (
-            nr.Regions.searchlight(study.mask, radius),
-            {"searchlight_radius": radius},
-            ("--searchlight", radius),
-        ),
+        "atlas": (study.parcels, {"atlas": atlas}),
+        "searchlight": (nr.Regions.searchlight(study.mask, study.radius), {"searchlight_radius": study.radius}),
     }
-    for place, (regions, inputs, flags) in places.items():
+    for place, (regions, inputs) in places.items():
+        flags = study.region_flags[place]
         yield (
             f"Feature RSA, {place}",
             partial(nr.feature_rsa, patterns, design, ridge, regions, **quiet),
@@ -180,7 +192,7 @@ def analyses(study):
             partial(node, interfaces.CompareRDM, model_rdms={"m": model_file}, n_permutations=N_DRAWS, **inputs),
             partial(command, "--model-rdm", model_file, "--n-permutations", N_DRAWS, *flags),
         )
-    regions, inputs, flags = places["atlas"]
+    (regions, inputs), flags = places["atlas"], study.region_flags["atlas"]
     yield (
         "Feature RSA, atlas, 10 draws",
         partial(nr.permutation_test, patterns, design, ridge, regions, 10, metrics=MAIN_METRICS, **quiet),
@@ -202,26 +214,16 @@ def analyses(study):
 
 
 def groups(study):
-    """Of copies of one participant. There is no Python function, so the node and the command are timed."""
-    places = {
-        "atlas": ("--atlas", study.folder / "parcels.nii.gz"),
-        "searchlight": ("--searchlight", 2.1 * study.size.voxel_mm),
-    }
-    for place, flags in places.items():
-
-        def node(place=place, flags=flags):
-            output = study.folder / f"group-{place}"
-            if not output.exists():
-                more = "--model-rdm", study.folder / "model.tsv", "--n-permutations", N_DRAWS
-                study.command(output.name, "--estimates-dir", study.folder / "estimates", *flags, *more)
-                for number in range(2, study.size.n_participants + 1):
-                    (func := output / f"sub-{number:02d}/func").mkdir(parents=True)
-                    for path in output.glob("sub-01/func/*"):
-                        (func / path.name.replace("sub-01", func.parent.name)).hardlink_to(path)
-            members = [scored(collect(folder))[0].files for folder in sorted(output.glob("sub-*/"))]
-            run_node(interfaces.GroupTest, participants=members)
-
-        yield f"Group test, {place}", None, node, partial(study.command, f"group-{place}", level="group")
+    """Of copies of one participant, with 100 draws of standard RSA. There is no Python function."""
+    for place in study.region_flags:
+        output = study.folder / f"group-{place}"
+        inputs = {
+            "participants": [Stored.among(list(func.iterdir())).files for func in sorted(output.glob("sub-*/func"))]
+        }
+        if place == "atlas":
+            inputs["rdm_files"] = sorted(output.glob("sub-*/func/*task-x_space*_relmat.h5"))
+        node = partial(run_node, interfaces.GroupTest, **inputs)
+        yield f"Group test, {place}", None, node, partial(study.command, output.name, level="group")
 
 
 def seconds(job):
