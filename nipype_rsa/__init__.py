@@ -34,7 +34,7 @@ _HOMES = {
     "load_predictions": "io.hdf5",
     "load_rdm_vectors": "io.hdf5",
     "load_rdms": "io.hdf5",
-    "load_result": "io.collection",
+    "load_result": "io.results",
     "save": "io.hdf5",
 }
 

@@ -98,7 +98,7 @@ def _add_model_flags(add: Callable[..., Any]) -> None:
     add(
         "--features",
         **_many("[NAME=]FILE"),
-        help="A row of features for each stimulus: TSV, CSV, .npy, .npz, HDF5 or .mat.",
+        help="A row of features for each stimulus: a text table, or an array file such as .npz.",
     )
     add("--similarity", **_many("[NAME=]FILE"), help="A square table of similarities, labelled by stimulus.")
     add(

@@ -6,17 +6,19 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from nipype_rsa.core.errors import count, first_few
+from nipype_rsa.core.inference import ALPHA
 from nipype_rsa.core.metrics import MAIN_METRICS
 from nipype_rsa.io.collection import Stored, collect, scored
 from nipype_rsa.io.findings import (
     SHORT_NAMES,
+    best_first,
     best_place,
     comparable_sets,
     headline_measures,
+    score_headings,
     side_by_side,
     topics_of,
     verdict,
@@ -104,8 +106,7 @@ def _one_participant_lines(analyses: Sequence[Stored]) -> Iterator[str]:
     for sets in comparable_sets(analyses):
         _, sentence, table = side_by_side(sets)
         yield f"\n{sets[0].owner}: Feature sets side by side in {sets[0].key.atlas}. {sentence}"
-        best_first = table.iloc[np.argsort(-table.max(axis=1).to_numpy(), kind="stable")]
-        yield from _table_lines(best_first.rename_axis("Region").reset_index(allow_duplicates=True), "region")
+        yield from _table_lines(table.rename_axis("Region").reset_index(allow_duplicates=True), "region")
 
 
 def _best_region_lines(analyses: Sequence[Stored]) -> Iterator[str]:
@@ -140,11 +141,9 @@ def _analysis_lines(one: Stored, prefix: str) -> Iterator[str]:
         return
     scope = f" (p-values hold for {holds})" if (holds := one.metadata.get("HoldsFor")) else ""
     yield f"\n{prefix}{one.key.title}{scope}"
-    headings = {"name": "Region"}
-    for name in measures:
-        headings |= {name: SHORT_NAMES.get(name, name), f"p_{name}": "p", f"pfwe_{name}": "FWE p"}
+    headings = score_headings(measures, "p", "pfwe")
     headings |= {name: heading for name, heading in SHORT_NAMES.items() if name in MAIN_METRICS}
-    table = one.scores.sort_values(measures[0], ascending=False).filter(list(headings))
+    table = best_first(one, measures[0]).filter(list(headings))
     yield from _table_lines(table.rename(columns=headings), "region")
 
 
@@ -152,7 +151,10 @@ def _best_row(one: Stored, measure: str) -> dict[str, object]:
     place, best = best_place(one, measure)
     row = {"Participant": one.owner, "Best region" if one.key.atlas else "Peak": place, "Score": best[measure]}
     if (corrected := one.scores.get(f"pfwe_{measure}")) is not None:
-        row |= {"FWE p": best[f"pfwe_{measure}"], "Significant": f"{(corrected <= 0.05).sum():,} of {len(corrected):,}"}
+        row |= {
+            "FWE p": best[f"pfwe_{measure}"],
+            "Significant": f"{(corrected <= ALPHA).sum():,} of {len(corrected):,}",
+        }
     return row
 
 

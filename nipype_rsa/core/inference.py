@@ -11,6 +11,8 @@ import pandas as pd
 
 from nipype_rsa.core.metrics import direction
 
+#: The level at which summaries and reports call a family-wise p-value significant.
+ALPHA = 0.05
 #: Draws beyond this many bytes go to a temporary file.
 _IN_MEMORY_BYTES = 2**27
 _BLOCK_VALUES = 2**21

@@ -42,14 +42,16 @@ MEASURES = (*METRICS, "reliability")
 
 def direction(column: str, table: Container[str]) -> int:
     """1 if higher is better in this column of a table of scores, and -1 if lower is."""
-    return METRICS[column].sign if _is_metric(column, table) else 1
+    return METRICS[column].sign if column in METRICS and _is_of_feature_rsa(table) else 1
 
 
 def chance(column: str, table: Container[str]) -> float | None:
-    """What this column of a table of scores is by chance, if that is known."""
-    return METRICS[column].chance if _is_metric(column, table) else 0.0
+    """What this column of a table of scores is by chance, if it can be tested against that."""
+    if _is_of_feature_rsa(table):
+        return METRICS[column].chance if column in METRICS else None
+    return None if column.startswith("beta_") else 0.0
 
 
-def _is_metric(column: str, table: Container[str]) -> bool:
+def _is_of_feature_rsa(table: Container[str]) -> bool:
     # A column of classical RSA is a model RDM, which may well be named mse.
-    return column in METRICS and all(name in table for name in MATCHING_METRICS)
+    return all(name in table for name in MATCHING_METRICS)

@@ -15,7 +15,19 @@ if TYPE_CHECKING:
 
 OK = "ok"
 _STATUSES = pd.Series([OK, "no defined score", TOO_FEW_VOXELS]).array
-RESERVED_COLUMNS = {"index", "name", "region", "trial", "condition", "n_voxels", "status", "n_dropped_voxels"}
+_LABEL_COLUMNS = (
+    "index",
+    "name",
+    "region",
+    "trial",
+    "condition",
+    "status",
+    "holds_for",
+    "n",
+    "n_voxels",
+    "n_dropped_voxels",
+)
+_PREFIXES = ("p_", "z_", "pfwe_", "pfdr_", "null_", "ci_", "ceiling_", "beta_", "semipartial_")
 
 
 @dataclass(eq=False, repr=False)
@@ -68,6 +80,11 @@ class Result:
     def __repr__(self) -> str:
         table = self.scores.to_string(max_rows=12, max_cols=10, float_format="{:.3g}".format)
         return "\n".join([f"<Result: {count(len(self.scores), 'region')}>", table, *self.warnings])
+
+
+def is_reserved(name: str) -> bool:
+    """Whether tables of scores use this name for something other than a model or a metric."""
+    return name in _LABEL_COLUMNS or name.startswith(_PREFIXES)
 
 
 def region_table(

@@ -88,8 +88,9 @@ class AnalysisInterface(RegionInterface):
         if result.null:
             result.scores = with_inference(result.scores, result.null)
         result.settings |= prepared.settings | {"searchlight_radius": self.get("searchlight_radius")}
-        result.notes = prepared.notes + result.notes
+        result.notes = store.warnings() + prepared.notes + result.notes
         outputs = self.outputs_of(result, folder, "atlas")
+        outputs.metadata["Patterns"] = store.fingerprint
         return self.export(outputs, result, prepared, store, named) | {"out_files": outputs.files}
 
     def outputs_of(self, result: Result, folder: Path, *more_sources: str) -> Outputs:

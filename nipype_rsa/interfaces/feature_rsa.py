@@ -64,11 +64,12 @@ class FitFeatureRSA(AnalysisInterface):
     def test_options(self) -> PermutationOptions:
         return self.options(PermutationOptions)
 
+    def id_name(self) -> str:
+        return "" if self.get("repetition_time") else open_stimulus_table(self._model_file()).id_name
+
     def prepare(self, trials: pd.DataFrame) -> Prepared:
-        if not (path := self.get("features") or self.get("similarity")):
-            raise InputError("features is needed: a table with a row for each stimulus. Or give similarity")
         make_design, test = self._film_design if self.get("repetition_time") else self._design, self.test_options()
-        plan, design, settings = make_design(path, trials)
+        plan, design, settings = make_design(path := self._model_file(), trials)
         test, notes = plan.test_options(test) if isinstance(plan, FilmPlan) else (test, [])
         given, by_block = self.given(FeatureModel), plan.n_blocks > 2
         if self.get("searchlight_radius"):
@@ -115,9 +116,14 @@ class FitFeatureRSA(AnalysisInterface):
             outputs.record("desc-best_relmat.h5", rdms, Region=named.names[best])
         return written
 
+    def _model_file(self) -> str:
+        if not (path := self.get("features") or self.get("similarity")):
+            raise InputError("features is needed: a table with a row for each stimulus. Or give similarity")
+        return path
+
     def _design(self, path: str, trials: pd.DataFrame) -> tuple[FoldPlan, FeatureDesign, dict[str, Any]]:
         source = open_stimulus_table(path, self.get("stimulus_column", ()))
-        stimuli, runs = self.trial_labels(trials, source.id_name)
+        stimuli, runs = self.trial_labels(trials)
         is_similarity, shown = bool(self.get("similarity")), stimuli.names.tolist()
         table = source.square(shown) if is_similarity else source.features(shown)
         plan = plan_folds(stimuli, runs, self.options(FoldOptions), self.get("random_seed", 0))

@@ -5,12 +5,12 @@ from typing import Any
 
 from nipype.interfaces.base import File, traits
 
-from nipype_rsa.core.errors import InputError
+from nipype_rsa.core.errors import InputError, first_few
 from nipype_rsa.core.settings import GroupOptions
 from nipype_rsa.interfaces.base import Files, Interface
 from nipype_rsa.interfaces.group_tests import Tester, add_ceilings
 from nipype_rsa.interfaces.inputs import InFile, Inputs, option_inputs
-from nipype_rsa.io.cohort import Cohort, check_alike, check_paired
+from nipype_rsa.io.cohort import Cohort, check_alike, check_paired, differing_sources, has_ceilings, rdms_fit
 from nipype_rsa.io.collection import Stored, read_sidecar
 from nipype_rsa.io.hdf5 import load_rdms
 from nipype_rsa.io.names import entities, joined
@@ -45,10 +45,13 @@ class GroupTest(Interface):
         result = tester.differences() if baseline else tester.scores()
         if rdm_files := self.get("rdm_files"):
             add_ceilings(result, cohort, [load_rdms(path) for path in rdm_files])
+        if differing := differing_sources(members):
+            result.notes.append(f"Not all participants were analysed with these files: {first_few(differing)}.")
         metadata = {
             "Kind": "comparison" if baseline else first.key.kind,
             "Atlas": first.key.atlas or None,
-            "Settings": first.settings | {"group_test": test, "tfce": bool(tester.enhance)},
+            "Settings": first.settings
+            | {"group_test": test, "tfce": bool(tester.enhance), "difference": bool(baseline)},
             "Participants": [member.subject or str(number) for number, member in enumerate(members, 1)],
             "HoldsFor": result.holds_for,
             "Warnings": [*self.get("notes", ()), *result.notes],
@@ -69,11 +72,21 @@ class GroupTest(Interface):
         check_alike(members)
         if baseline:
             check_paired(members, baseline)
-        if (rdm_files := self.get("rdm_files")) and (
-            members[0].key.kind != "standard" or len(rdm_files) != len(members)
-        ):
-            raise InputError("rdm_files is for standard RSA, and needs one file for each participant")
+        if rdm_files := self.get("rdm_files"):
+            _check_rdms(list(map(Path, rdm_files)), members)
         return members, baseline
+
+
+def _check_rdms(paths: list[Path], members: list[Stored]) -> None:
+    if not has_ceilings(members[0]) or len(paths) != len(members):
+        raise InputError(
+            "rdm_files is for standard RSA in an atlas, but not regression, with a file for each participant"
+        )
+    for path, member in zip(paths, members, strict=True):
+        if not rdms_fit(path, member):
+            raise InputError(
+                f"{path}: these are not the RDMs that were compared for {member.owner}: the settings differ"
+            )
 
 
 def _map_names(member: Stored) -> dict[str, str]:

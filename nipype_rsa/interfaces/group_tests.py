@@ -9,7 +9,7 @@ import pandas as pd
 
 from nipype_rsa.core import group
 from nipype_rsa.core.errors import InputError
-from nipype_rsa.core.inference import Enhance
+from nipype_rsa.core.inference import ALPHA, Enhance
 from nipype_rsa.core.metrics import MAIN_METRICS, METRICS, chance, direction
 from nipype_rsa.core.rdm.ceiling import region_ceilings
 from nipype_rsa.core.rdm.rdms import RDMs
@@ -81,15 +81,14 @@ class Tester:
 
     def _p_values(self, name: str) -> Statistics:
         first = self.cohort.members[0]
-        level = None if name.startswith("beta_") or name == "reliability" else chance(name, first.scores)
+        level, sign = chance(name, first.scores), direction(name, first.scores)
         with self.cohort.tested(name) as (scores, draws):
             if self.over_stimuli:
-                sign = direction(name, first.scores)
                 return group.p_over_both(scores, draws, sign, self.seed, self.enhance, self.scratch) if draws else {}
             if level is None or (not draws and self._is_lifted(name)):
                 return {}
             effects = scores - (group.pool_draws(draws, self.scratch)[1] if draws else level)
-        return group.p_over_participants(effects, self.seed, self.enhance)
+        return group.p_over_participants(sign * effects, self.seed, self.enhance)
 
     def _is_lifted(self, name: str) -> bool:
         """A mean pattern, a mean distance or a repeated stimulus lifts some scores whatever the model is."""
@@ -113,7 +112,7 @@ class Tester:
         result = GroupResult(table, holds_for, list(notes))
         if not self.cohort.members[0].key.atlas and not self.enhance:
             result.notes.append(_NO_MESH)
-        if holds_for and (least := group.least_p(n, two_sided)) > 0.05:
+        if holds_for and (least := group.least_p(n, two_sided)) > ALPHA:
             result.notes.append(f"With {n} participants, no p-value can be below {least:.3g}.")
         return result
 

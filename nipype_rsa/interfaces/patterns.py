@@ -10,12 +10,13 @@ from nipype.interfaces.base import File, InputMultiObject, TraitedSpec, traits
 
 from nipype_rsa.core.errors import InputError
 from nipype_rsa.interfaces.base import Interface
-from nipype_rsa.interfaces.inputs import InFile, Inputs, strings_in, text_list
+from nipype_rsa.interfaces.inputs import InFile, Inputs, strings_in
 from nipype_rsa.io.glmsingle import GLMSINGLE_FORMATS, read_glmsingle
 from nipype_rsa.io.grids import Grid, open_grid
 from nipype_rsa.io.masks import brain_mask, common_mask, data_mask, read_mask
+from nipype_rsa.io.pairing import pair_maps
 from nipype_rsa.io.store import PatternStore, write_store
-from nipype_rsa.io.trial_tables import map_order, read_trial_tables, without_nuisance_rows
+from nipype_rsa.io.trial_tables import read_trial_tables
 
 
 class PatternInputs(Inputs):
@@ -27,42 +28,37 @@ class PatternInputs(Inputs):
         InFile(), desc="needed with images: a table with a row for each map and a run column, or a table for each run"
     )
     mask = InputMultiObject(InFile(), desc="masks to intersect; by default, wherever the patterns hold data")
-    stimulus_column = text_list(
-        "the trial columns that name the stimulus; by default the one named like a model's first, else stimulus"
-    )
 
 
 class PatternInterface(Interface):
-    def read_trials(self) -> pd.DataFrame:
-        """A row for each trial, with its ``run``."""
+    def read_rows(self) -> pd.DataFrame:
+        """A row for each map, with its ``run``."""
         if stored := self._stored():
             return stored.trials
-        return without_nuisance_rows(self._read_rows(), self.get("stimulus_column", ()))
+        if not (tables := self.get("trials")):
+            raise InputError("trials is needed: a table with a row for each map")
+        return read_trial_tables(tables)
 
-    def open_store(self, folder: Path, trials: pd.DataFrame) -> PatternStore:
-        """The patterns in the form that analyses read, gathered into this folder if they are images."""
+    def open_maps(self, folder: Path) -> PatternStore:
+        """The map of each row, in the form that analyses read: gathered into this folder, if they are images."""
         if stored := self._stored():
             return stored
-        paths = self.pattern_files()
+        groups, rows = self._image_groups(), self.read_rows()
+        paths = [path for group in groups for path in group]
         grid = open_grid(paths[0])
-        order = map_order(paths, [grid.require(path).n_maps for path in paths], self._read_rows(), trials)
+        order = pair_maps(groups, {path: grid.require(path).n_maps for path in paths}, self.inputs.trials, rows)
         masks = self.get("mask", ())
         mask = (common_mask([read_mask(grid, path) for path in masks], masks) if masks else data_mask(grid, paths))[0]
         maps = (block for path in paths for block in grid.stream(path, mask))
-        return write_store(folder / "patterns.h5", maps, order, trials, mask, paths[0])
+        return write_store(folder / "patterns.h5", maps, order, rows, mask, paths[0])
 
-    def pattern_files(self) -> list[Path]:
-        if not (paths := list(map(Path, strings_in(self.get("patterns"))))):
+    def _image_groups(self) -> list[list[Path]]:
+        if not (groups := [list(map(Path, strings_in(item))) for item in self.get("patterns", ())]) or not all(groups):
             raise InputError("patterns is needed: a 4D image, or a list of images")
-        return paths
-
-    def _read_rows(self) -> pd.DataFrame:
-        if not (paths := self.get("trials")):
-            raise InputError("trials is needed: a table with a row for each map")
-        return read_trial_tables(paths)
+        return groups
 
     def _stored(self) -> PatternStore | None:
-        path = self.pattern_files()[0]
+        path = self._image_groups()[0][0]
         return PatternStore(path) if path.suffix == ".h5" else None
 
 
@@ -77,7 +73,7 @@ class GatherPatterns(PatternInterface):
     output_spec = GatherPatternsOutputs
 
     def work(self, folder: Path) -> dict[str, Any]:
-        return {"patterns": str(self.open_store(folder, self.read_trials()).path)}
+        return {"patterns": str(self.open_maps(folder).path)}
 
 
 class GatherPlannedInputs(Inputs):

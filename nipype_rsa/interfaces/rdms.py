@@ -57,7 +57,8 @@ class BuildRDM(RegionInterface):
         trials = self.read_trials()
         across = self.prepare(trials) if self.inputs.across_runs else None
         store = self.open_store(folder, trials)
-        named, outputs = self.read_regions(store.grid, store.mask), self.outputs_in(folder, {}, "atlas")
+        named = self.read_regions(store.grid, store.mask)
+        outputs = self.outputs_in(folder, {"Warnings": store.warnings()}, "atlas")
         names = np.array(list(named.names.values())) if named.names else None
 
         def write(place: str, patterns: PatternStore, distances: Distances) -> str:

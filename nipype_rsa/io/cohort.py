@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import pandas as pd
 from nipype_rsa.core.errors import InputError, blame, first_few, repeated
 from nipype_rsa.core.group import Draws, draws_cover_stimuli
 from nipype_rsa.io import hdf5
-from nipype_rsa.io.collection import Stored
+from nipype_rsa.io.collection import Stored, read_sidecar
 
 NATIVE_SPACES = ("T1w", "T2w", "anat", "individual", "fsnative")
 # The first change no score. The others follow from each participant's own trials, and are not choices.
@@ -64,12 +65,37 @@ def check_paired(members: Sequence[Stored], baseline: Sequence[Stored]) -> None:
     """Refuse two feature sets that cannot be compared participant by participant."""
     check_alike(baseline)
     first, other = members[0], baseline[0]
-    if [one.subject for one in members] != [one.subject for one in baseline]:
+    if list(map(_identity, members)) != list(map(_identity, baseline)):
         raise InputError("baseline must have the same participants, in the same order")
     if first.key.kind != "feature" or first.key._replace(model="") != other.key._replace(model=""):
         raise InputError("only feature RSA of the same regions can be compared")
     if differing := differences_in_method(first, other):
         raise InputError(f"the feature sets cannot be compared, as they differ in {', '.join(differing)}")
+
+
+def rdms_fit(rdm_file: Path, member: Stored) -> bool:
+    """Whether these are the RDMs that an analysis compared, so that they give its noise ceilings."""
+    rdms, compared = read_sidecar(rdm_file), member.metadata
+    settings = {name: value for name, value in rdms["Settings"].items() if name != "random_seed"}
+    return settings.items() <= compared["Settings"].items() and _runs_behind(rdms) == _runs_behind(compared)
+
+
+def has_ceilings(member: Stored) -> bool:
+    return member.key.kind == "standard" and bool(member.key.atlas) and member.settings["rsa_method"] != "regression"
+
+
+def differing_sources(members: Sequence[Stored]) -> list[str]:
+    """Of nodes' own files, whose settings do not say which features and atlas were used."""
+    sources = [set(one.metadata["Sources"]) for one in members if not one.key.task] or [set()]
+    return sorted(set.union(*sources) - set.intersection(*sources))
+
+
+def _runs_behind(metadata: dict[str, Any]) -> list[str]:
+    return [source for source in metadata["Sources"] if source.startswith("bids:")]
+
+
+def _identity(member: Stored) -> str | None:
+    return member.subject or member.metadata.get("Patterns")
 
 
 def _different_settings(first: Stored, second: Stored) -> list[str]:

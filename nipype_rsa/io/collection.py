@@ -10,12 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from nipype_rsa.core.errors import InputError, first_few
+from nipype_rsa.core.errors import InputError, first_few, repeated
 from nipype_rsa.core.metrics import MEASURES
 from nipype_rsa.core.rdm.comparison import score_columns
-from nipype_rsa.core.results import Result
-from nipype_rsa.io import hdf5
-from nipype_rsa.io.files import read_json, reading
+from nipype_rsa.io.files import read_json
 from nipype_rsa.io.grids import Grid, open_grid
 from nipype_rsa.io.hdf5 import FORMAT_VERSION
 from nipype_rsa.io.names import RUN_ENTITIES, beside, entities, natural_order, stem
@@ -24,6 +22,9 @@ from nipype_rsa.io.tables import read_results
 
 #: The kinds of derivative that hold scores.
 SCORED = ("feature", "standard", "vector", "comparison")
+_TABLES = ("_metrics.tsv", "desc-standard_rsa.tsv", "desc-vector_rsa.tsv")
+_DRAWS = ("null_metrics.h5", "null_rsa.h5")
+_ONE_OF_EACH = (*_TABLES, *_DRAWS, "_folds.tsv")
 _KEY_FIELDS = ("TaskName", "Space", "Kind", "Atlas", "Model", "Run")
 
 
@@ -71,11 +72,22 @@ class Stored:
     @classmethod
     def among(cls, files: Sequence[str | Path]) -> "Stored":
         """The one analysis with scores that these files are of. Sidecars and the files of single runs are ignored."""
-        found = scored(_grouped(map(Path, files)))
+        found = scored(grouped(map(Path, files)))
         if len(found) != 1:
             what = f"several: {first_few(one.key.title for one in found)}" if found else "no scores with their sidecars"
             raise InputError(f"{first_few(files, 1)}: these should be the files of one analysis, but hold {what}")
+        found[0].check_single()
         return found[0]
+
+    def check_single(self) -> None:
+        """The sidecars of nodes do not say which participant or features they are of, so files may have been mixed."""
+        roles = [ending for path in self.files for ending in _ONE_OF_EACH if f"_{path.name}".endswith(ending)]
+        roles += [f"{sidecar['Measure']} {sidecar['Statistic']} map" for sidecar in map(read_sidecar, self.images)]
+        if twice := repeated(roles):
+            raise InputError(
+                f"{self.files[0].parent}: the files are of several analyses, each with its own {twice[0].lstrip('_')}. "
+                "Keep each analysis apart"
+            )
 
     @cached_property
     def metadata(self) -> dict[str, Any]:
@@ -103,11 +115,11 @@ class Stored:
 
     @property
     def table(self) -> Path | None:
-        return self.file("_metrics.tsv", "desc-standard_rsa.tsv", "desc-vector_rsa.tsv")
+        return self.file(*_TABLES)
 
     @property
     def null(self) -> Path | None:
-        return self.file("null_metrics.h5", "null_rsa.h5")
+        return self.file(*_DRAWS)
 
     @property
     def measures(self) -> list[str]:
@@ -151,28 +163,7 @@ def read_sidecar(path: Path) -> dict[str, Any]:
 
 def collect(folder: Path) -> list[Stored]:
     """The analyses and runs under a participant's folder or the group's. Scores of single runs are left out."""
-    return _grouped(folder.rglob("[!.]*"))
-
-
-def load_result(path: str | Path) -> Result:
-    """Load an analysis, given its table of scores or one of its maps, with the folds and draws that are beside it.
-
-    ``scores`` is indexed by region, or for a searchlight by each centre's place in the image, flattened in C order.
-    """
-    path = Path(path)
-    with reading(path):
-        if not (found := [one for one in scored(_grouped(path.parent.iterdir())) if path in one.files]):
-            raise InputError("it is not a table or map of a whole analysis, with its sidecar beside it")
-    one = found[0]
-    scores, folds = one.scores.rename_axis("region"), one.file("_folds.tsv")
-    result = Result(scores, one.settings, list(one.metadata["Warnings"]))
-    if folds:
-        result.folds = read_results(folds).rename(columns={"index": "region"})
-    if one.null:
-        result.null = hdf5.load_null(one.null)
-        with hdf5.opened(one.null, "Null") as file:
-            result.scores = scores.reindex(hdf5.get(file, "regions")).rename_axis("region")
-    return result
+    return grouped(folder.rglob("[!.]*"))
 
 
 def scored(stored: Iterable[Stored]) -> list[Stored]:
@@ -183,11 +174,18 @@ def scored(stored: Iterable[Stored]) -> list[Stored]:
     )
 
 
-def _grouped(paths: Iterable[Path]) -> list[Stored]:
-    grouped = defaultdict(list)
+def grouped(paths: Iterable[Path]) -> list[Stored]:
+    """Data files by participant and analysis, or run."""
+    groups = defaultdict(list)
     for path in sorted(paths, key=lambda path: natural_order(str(path))):
-        if path.suffix != ".json" and beside(path, ".json").is_file() and "Kind" in (metadata := read_sidecar(path)):
-            of_one_run = set(entities(path)) & set(RUN_ENTITIES) - {"sub", "task"} or RUN_PREFIX.match(path.name)
-            if metadata["Kind"] == "run" or not of_one_run:
-                grouped[Key.of(metadata)].append(path)
-    return [Stored(files) for files in grouped.values()]
+        if path.suffix == ".json" or not beside(path, ".json").is_file():
+            continue
+        key = Key.of(read_sidecar(path))
+        if key.kind == "run" or (key.kind and not _is_of_one_run(path)):
+            groups[entities(path).get("sub"), key].append(path)
+    return [Stored(files) for files in groups.values()]
+
+
+def _is_of_one_run(path: Path) -> bool:
+    telling = (key for key in entities(path) if key in RUN_ENTITIES and key not in ("sub", "task"))
+    return any(telling) or bool(RUN_PREFIX.match(path.name))

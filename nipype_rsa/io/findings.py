@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-import numpy as np
 import pandas as pd
 
 from nipype_rsa.core.errors import count, first_few
 from nipype_rsa.core.group import least_p
+from nipype_rsa.core.inference import ALPHA
 from nipype_rsa.core.metrics import direction
 from nipype_rsa.io.cohort import differences_in_method
 from nipype_rsa.io.collection import SCORED, Stored
@@ -21,6 +21,7 @@ SHORT_NAMES = {
     "r_squared": "R²",
     "reliability": "Reliability",
 }
+_P_VALUES = {"p": "p", "pfwe": "FWE p", "pfdr": "FDR p"}
 
 
 def headline_measures(one: Stored) -> list[str]:
@@ -31,24 +32,38 @@ def headline_measures(one: Stored) -> list[str]:
     return [next(tested, "pattern_rank_percentile")]
 
 
+def best_first(one: Stored, measure: str) -> pd.DataFrame:
+    """The scores in that order, with regions that have none last."""
+    return one.scores.sort_values(measure, ascending=direction(measure, one.scores) < 0, kind="stable")
+
+
+def score_headings(measures: Sequence[str], *p_values: str) -> dict[str, str]:
+    """The first columns of a table, and what to call them: the region, and each measure with these p-values."""
+    headings = {"name": "Region"}
+    for name in measures:
+        headings[name] = SHORT_NAMES.get(name, name)
+        headings |= {f"{p}_{name}": _P_VALUES[p] for p in p_values}
+    return headings
+
+
 def best_place(one: Stored, measure: str) -> tuple[str, pd.Series]:
     """The name of the best region, or where the best searchlight is, and its row of the scores."""
-    best = one.scores.iloc[(direction(measure, one.scores) * one.scores[measure]).fillna(-np.inf).argmax()]
+    best = best_first(one, measure).iloc[0]
     return best["name"] if one.key.atlas else one.grid.locate(best.name), best
 
 
 def verdict(one: Stored, measure: str) -> str:
     """What was found, in a sentence or two."""
-    scores, name = one.scores, measure.replace("_", " ")
+    scores, name = best_first(one, measure), measure.replace("_", " ")
     if scores[measure].isna().all():
         return f"No region has a score for {name}."
     place, best = best_place(one, measure)
     peak = f"is {best[measure]:.3f}, {'in' if one.key.atlas else 'at'} {place}."
     if f"pfwe_{measure}" not in scores:
         return f"The best score ({name}) {peak} There was no test."
-    found = scores[scores[f"pfwe_{measure}"] <= 0.05].sort_values(measure, ascending=False)
+    found = scores[scores[f"pfwe_{measure}"] <= ALPHA]
     is_comparison, n_participants = one.key.kind == "comparison", len(one.metadata.get("Participants", ()))
-    if n_participants and least_p(n_participants, two_sided=is_comparison) > 0.05:
+    if n_participants and least_p(n_participants, two_sided=is_comparison) > ALPHA:
         claim = f"{n_participants} participants are too few for any result to be significant"
     else:
         claim = _winners(one, found, measure) if is_comparison else f"Above chance in {_places(found, scores)}"
@@ -68,10 +83,12 @@ def comparable_sets(analyses: Sequence[Stored]) -> list[list[Stored]]:
 
 
 def side_by_side(sets: Sequence[Stored]) -> tuple[str, str, pd.DataFrame]:
-    """The metric, what can be said of it, and a table of its scores, by the names of regions and of sets."""
+    """The metric, a sentence on it, and its scores: a row per region, best first, and a column per set."""
     measure = headline_measures(sets[0])[0]
     table = pd.DataFrame({one.key.model: one.scores[measure] for one in sets})
-    leaders = (direction(measure, sets[0].scores) * table.dropna()).idxmax(axis=1)
+    goodness = direction(measure, sets[0].scores) * table
+    leaders = goodness.dropna().idxmax(axis=1)
+    table = table.loc[goodness.max(axis=1).sort_values(ascending=False, kind="stable").index]
     wins = ", ".join(f"{model} in {(leaders == model).sum():,}" for model in table)
     sentence = (
         f"Of {count(len(leaders), 'region')}, the best {measure.replace('_', ' ')} comes from {wins}. "

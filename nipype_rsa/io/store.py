@@ -1,5 +1,6 @@
 """A participant's patterns on disk, as float32 with a row per voxel, read a chunk of columns at a time."""
 
+import hashlib
 import json
 from collections.abc import Iterable
 from copy import copy
@@ -9,6 +10,7 @@ import h5py
 import numpy as np
 import pandas as pd
 
+from nipype_rsa.core.errors import count
 from nipype_rsa.core.labels import in_order_seen
 from nipype_rsa.io.grids import open_grid
 
@@ -25,6 +27,8 @@ def write_store(
         file["trials"] = json.dumps(trials.to_dict("list"))
         groups, waiting = file.create_group("maps", track_order=True), []
         for block in maps:
+            if "fingerprint" not in file.attrs:
+                file.attrs["fingerprint"] = hashlib.sha256(block[:, 0].tobytes()).hexdigest()[:16]
             waiting.append(block)
             if sum(part.nbytes for part in waiting) >= GROUP_BYTES:
                 groups[str(len(groups))], waiting = np.hstack(waiting, dtype=np.float32), []
@@ -42,13 +46,19 @@ class PatternStore:
             self.mask, self._order = file["mask"][:], file["order"][:]
             self.grid = open_grid(file.attrs["reference"])
             self.trials = pd.DataFrame(json.loads(file["trials"][()]), dtype=object)
+            #: The same for all analyses of these maps, and for no other participant's.
+            self.fingerprint = file.attrs["fingerprint"]
             self._groups = [(group.id.get_offset(), group.shape) for group in file["maps"].values()]
         self._runs = in_order_seen(self.trials["run"]).rows()
-        self._n_voxels = int(self.mask.sum())
+        self._n_voxels, self._n_rows = int(self.mask.sum()), len(self.trials)
 
     @property
     def shape(self) -> tuple[int, int]:
         return len(self._order), self._n_voxels
+
+    def warnings(self) -> list[str]:
+        n_left_out = self._n_rows - len(self.trials)
+        return [f"Left out {count(n_left_out, 'map')} with no stimulus."] if n_left_out else []
 
     def some_trials(self, rows: np.ndarray) -> "PatternStore":
         """A view of these trials, which reads only the groups that hold them."""
@@ -56,7 +66,8 @@ class PatternStore:
         ends = np.cumsum([shape[1] for _, shape in self._groups])
         first, last = np.searchsorted(ends, [order.min(), order.max()], side="right")
         view._groups, view._order = self._groups[first : last + 1], order - (ends[first - 1] if first else 0)
-        view._runs = in_order_seen(self.trials["run"].iloc[rows]).rows()
+        view.trials = self.trials.iloc[rows]
+        view._runs = in_order_seen(view.trials["run"]).rows()
         return view
 
     def read_columns(self, columns: np.ndarray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Volumes: elements are voxels, in C order."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,8 @@ from nipype_rsa.io.grids import Grid, whole_labels
 
 _BLOCK_VALUES = 2**22
 _MIN_OVERLAP = 0.2
+# NIfTI's codes of seconds and milliseconds. nibabel refuses a header whose other unit is not a standard one.
+_PER_SECOND, _TIME_BITS = {8: 1, 16: 1000}, 56
 
 
 class VolumeGrid(Grid):
@@ -27,7 +30,7 @@ class VolumeGrid(Grid):
         self.size, self.n_maps = int(np.prod(self.shape)), image.shape[3] if len(image.shape) == 4 else 1
         self._header = image.header
         if isinstance(image.header, nib.Nifti1Header) and self.n_maps > 1:
-            per_second = {"sec": 1, "msec": 1e3}.get(image.header.get_xyzt_units()[1])
+            per_second = _PER_SECOND.get(int(image.header["xyzt_units"]) & _TIME_BITS)
             self.t_r = float(image.header.get_zooms()[3]) / per_second if per_second else None
 
     def describe(self) -> str:
@@ -104,7 +107,10 @@ def _open_data(path: Path) -> Iterator[Any]:
         yield image.dataobj
         return
     with igzip.open(path) as stream:
-        yield type(image).from_stream(stream).dataobj
+        yield (data := type(image).from_stream(stream).dataobj)
+        if stream.tell() == data.offset + math.prod(data.shape) * data.dtype.itemsize:
+            # Only a read past the end checks the file against its checksum.
+            stream.read(1)
 
 
 def coordinates_of(voxel: Any, affine: np.ndarray) -> str:

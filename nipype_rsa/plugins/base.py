@@ -3,9 +3,11 @@
 import gc
 import re
 import signal
+import sys
 import threading
+from _thread import interrupt_main
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from traceback import format_exc
 from typing import Any, NamedTuple
@@ -121,10 +123,18 @@ class Mended(DistributedPluginBase):
             self._signal = number
             self._stop_if_signalled()
 
-        numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-        before = [signal.signal(number, handle) for number in numbers]
-        try:
+        def raise_again(unraisable: Any) -> None:
+            """Python prints and drops what a destructor raises, and an interrupt can land in one."""
+            if self._signal and issubclass(unraisable.exc_type, KeyboardInterrupt | SystemExit):
+                stack.callback((timer := threading.Timer(0.05, interrupt_main, [self._signal])).cancel)
+                timer.start()
+            else:
+                usual_hook(unraisable)
+
+        with ExitStack() as stack:
+            if threading.current_thread() is threading.main_thread():
+                usual_hook, sys.unraisablehook = sys.unraisablehook, raise_again
+                stack.callback(setattr, sys, "unraisablehook", usual_hook)
+                for number in (signal.SIGINT, signal.SIGTERM):
+                    stack.callback(signal.signal, number, signal.signal(number, handle))
             yield
-        finally:
-            for number, handler in zip(numbers, before, strict=True):
-                signal.signal(number, handler)

@@ -10,25 +10,25 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from nipype_rsa.core.errors import InputError, first_few
+from nipype_rsa.core.inference import ALPHA
 from nipype_rsa.core.metrics import chance, direction
 from nipype_rsa.core.rdm.rdms import RDMs
-from nipype_rsa.core.results import RESERVED_COLUMNS
-from nipype_rsa.io.collection import load_result
+from nipype_rsa.core.results import is_reserved
 from nipype_rsa.io.hdf5 import load_rdms
+from nipype_rsa.io.results import load_result
 from nipype_rsa.reports.style import ACCENT, INK, MUTED, plain, styled, words
 
 _MAIN_METRIC = "pattern_rank_percentile"
 
 
 @styled
-def plot_scores(
-    result: Any, metric: str | None = None, most: int = 20, points: np.ndarray | None = None, difference: bool = False
-) -> Figure:
+def plot_scores(result: Any, metric: str | None = None, most: int = 20, points: np.ndarray | None = None) -> Figure:
     """The best regions' scores against chance, coloured where the family-wise p is at most 0.05.
 
-    ``points``, (n_regions, n_participants), adds each participant. ``difference`` is for a comparison of two sets.
+    ``points``, (n_regions, n_participants), adds each participant.
     """
-    scores = _part(result, "scores")
+    result = _loaded(result)
+    scores, difference = _part(result, "scores"), getattr(result, "settings", {}).get("difference")
     metric = _metric(scores, metric)
     rows = _best_rows(scores[metric].abs() if difference else direction(metric, scores) * scores[metric], most)
     table, y = scores.iloc[rows], np.arange(len(rows))
@@ -43,7 +43,7 @@ def plot_scores(
     if points is not None:
         heights = y[:, None] + np.linspace(-0.2, 0.2, points.shape[1])
         axes.scatter(points[rows], heights, 9, color=MUTED, alpha=0.45, linewidths=0, label="participants")
-    significant = (table.get(f"pfwe_{metric}", pd.Series(1, table.index)) <= 0.05).to_numpy()
+    significant = (table.get(f"pfwe_{metric}", pd.Series(1, table.index)) <= ALPHA).to_numpy()
     if f"ci_low_{metric}" in table:
         colours = np.where(significant, ACCENT, INK).tolist()
         axes.hlines(y, table[f"ci_low_{metric}"], table[f"ci_high_{metric}"], colours, linewidth=1.2)
@@ -55,8 +55,8 @@ def plot_scores(
 
 @styled
 def plot_sets(table: pd.DataFrame, metric: str, level: float | None, most: int = 20) -> Figure:
-    """The best regions of a table with a column for each feature set, against a level of chance."""
-    shown = table.iloc[_best_rows(table.max(axis=1), most)]
+    """The first regions of a table with a column for each feature set, against a level of chance."""
+    shown = table.dropna(how="all").head(most)
     axes, y = _region_axes(list(shown.index), len(table), words(metric), level), np.arange(len(shown))
     axes.hlines(y, shown.min(axis=1), shown.max(axis=1), "#cbd5e1", linewidth=1)
     for (name, values), marker in zip(shown.items(), cycle("osD^v"), strict=False):
@@ -67,7 +67,7 @@ def plot_sets(table: pd.DataFrame, metric: str, level: float | None, most: int =
 @styled
 def plot_null(result: Any, metric: str | None = None, most: int = 3) -> Figure:
     """The best regions' draws, beside their observed scores."""
-    result = load_result(result) if isinstance(result, str | Path) else result
+    result = _loaded(result)
     if not getattr(result, "null", None):
         raise InputError("plot_null takes the result of a permutation test, or the path of its table of scores")
     metric = metric or (_MAIN_METRIC if _MAIN_METRIC in result.null else next(iter(result.null)))
@@ -120,8 +120,12 @@ def plot_rdms(rdms: RDMs | str | Path, regions: Any = None) -> Figure:
     return figure
 
 
+def _loaded(result: Any) -> Any:
+    return load_result(result) if isinstance(result, str | Path) else result
+
+
 def _part(result: Any, name: str) -> pd.DataFrame:
-    table = getattr(load_result(result) if isinstance(result, str | Path) else result, name, result)
+    table = getattr(_loaded(result), name, result)
     if not isinstance(table, pd.DataFrame):
         raise InputError(f"this figure needs a result with {name}, the path of its table of scores, or a DataFrame")
     return table
@@ -146,7 +150,7 @@ def _with_legend(axes: Any) -> Figure:
 
 
 def _metric(scores: pd.DataFrame, metric: str | None) -> str:
-    columns = [name for name in scores if name not in RESERVED_COLUMNS]
+    columns = [name for name in scores if not is_reserved(name) or name.startswith("semipartial_")]
     if (metric := metric or (_MAIN_METRIC if _MAIN_METRIC in scores else columns[0])) not in scores:
         raise InputError(f"there is no column {metric!r}; the columns are {first_few(columns, 10)}")
     return metric

@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
+import numpy as np
 import pandas as pd
 
 from nipype_rsa._version import __version__
+from nipype_rsa.core.inference import moments
 from nipype_rsa.io.cohort import Cohort
 from nipype_rsa.io.collection import Stored, collect, scored
-from nipype_rsa.io.findings import comparable_sets, warnings_of
+from nipype_rsa.io.findings import comparable_sets, headline_measures, warnings_of
 from nipype_rsa.reports import evidence, quality, results
 from nipype_rsa.reports.card import Card
 from nipype_rsa.reports.methods import methods
@@ -73,8 +75,10 @@ def _cohort(one: Stored, members: list[Stored]) -> Cohort | None:
     """None for maps, and if the participants' files have changed since the group was tested."""
     if not one.key.atlas or len(members) != len(one.key.models) * len(one.metadata["Participants"]):
         return None
-    cohort = Cohort(members)
-    return cohort if len(cohort.regions) == len(one.scores) else None
+    cohort, measure = Cohort(members), headline_measures(one)[0]
+    means = moments(results.participant_scores(one, cohort, measure))[0]
+    unchanged = len(means) == len(one.scores) and np.allclose(means, one.scores[measure], equal_nan=True)
+    return cohort if unchanged else None
 
 
 def _atlas_of(analysis: Stored, stored: Sequence[Stored]) -> Stored | None:

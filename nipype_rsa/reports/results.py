@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 
 from nipype_rsa.core.errors import count
+from nipype_rsa.core.inference import ALPHA
 from nipype_rsa.core.metrics import chance
+from nipype_rsa.core.results import Result
 from nipype_rsa.io.cohort import NATIVE_SPACES, Cohort
 from nipype_rsa.io.collection import Stored
-from nipype_rsa.io.findings import SHORT_NAMES, headline_measures, side_by_side, verdict
+from nipype_rsa.io.findings import SHORT_NAMES, best_first, headline_measures, score_headings, side_by_side, verdict
 from nipype_rsa.io.surfaces import SurfaceGrid
 from nipype_rsa.reports import brains, figures
 from nipype_rsa.reports.card import Card
@@ -33,8 +35,8 @@ def answer(
         caption = f"Means with 95% confidence intervals. {caption}"
     for measure in (name for name in measures[:_MAX_DRAWN_MODELS] if one.scores[name].notna().any()):
         if one.key.atlas:
-            points, is_difference = _points(one, cohort, measure), one.key.kind == "comparison"
-            card.draw(figures.plot_scores(one.scores, measure, points=points, difference=is_difference), caption)
+            points = participant_scores(one, cohort, measure) if cohort else None
+            card.draw(figures.plot_scores(Result(one.scores, one.settings), measure, points=points), caption)
         if atlas or not one.key.atlas:
             _draw_brain(card, one, measure, _reach(one, measure, analyses), atlas, mesh)
     if one.key.atlas:
@@ -45,15 +47,14 @@ def answer(
 def sets_side_by_side(sets: Sequence[Stored]) -> Card:
     measure, sentence, table = side_by_side(sets)
     card = Card(f"Feature sets side by side in {sets[0].key.atlas}", [sentence])
-    figure = figures.plot_sets(table, measure, chance(measure, sets[0].scores))
-    card.draw(figure, "The dotted line is chance.")
+    if table.notna().any(axis=None):
+        card.draw(figures.plot_sets(table, measure, chance(measure, sets[0].scores)), "The dotted line is chance.")
     card.table = table.rename_axis("Region").reset_index(allow_duplicates=True)
     return card
 
 
-def _points(one: Stored, cohort: Cohort | None, measure: str) -> np.ndarray | None:
-    if cohort is None:
-        return None
+def participant_scores(one: Stored, cohort: Cohort, measure: str) -> np.ndarray:
+    """The (n_regions, n_participants) scores that a group's are the means of."""
     return cohort.differences(measure) if one.key.kind == "comparison" else cohort.scores(measure)
 
 
@@ -82,7 +83,7 @@ def _draw_brain(card: Card, one: Stored, measure: str, reach: float, atlas: Stor
         regions[scores.index] = scores.index
     values, corrected = scores.reindex(columns=[measure, f"pfwe_{measure}"]).reindex(regions).to_numpy().T
     caption = "White is chance."
-    if (significant := corrected <= 0.05).any():
+    if (significant := corrected <= ALPHA).any():
         caption += " Outlines mark family-wise p ≤ 0.05."
     if atlas and atlas.subject != one.subject and one.key.space in NATIVE_SPACES:
         caption += f" Drawn on the regions of sub-{atlas.subject}."
@@ -92,18 +93,10 @@ def _draw_brain(card: Card, one: Stored, measure: str, reach: float, atlas: Stor
 
 
 def _add_table(card: Card, one: Stored, measures: list[str]) -> None:
-    scores = one.scores.sort_values(measures[0], ascending=False)
-    headings = {"name": "Region"}
-    for name in measures:
-        headings |= {
-            name: SHORT_NAMES.get(name, name),
-            f"p_{name}": "p",
-            f"pfwe_{name}": "FWE p",
-            f"pfdr_{name}": "FDR p",
-        }
+    scores, headings = best_first(one, measures[0]), score_headings(measures, "p", "pfwe", "pfdr")
     headings |= SHORT_NAMES | {name: name for name in one.measures if name.startswith("beta_")}
     headings |= {"ceiling_lower": "Lower ceiling", "ceiling_upper": "Upper ceiling", "n": "n", "n_voxels": "Voxels"}
     if "status" in scores and (scores["status"] != "ok").any():
         headings["status"] = "Status"
     card.table = scores.filter(list(headings)).rename(columns=headings)
-    card.marked = (scores.filter([f"pfwe_{name}" for name in measures]) <= 0.05).any(axis=1).tolist()
+    card.marked = (scores.filter([f"pfwe_{name}" for name in measures]) <= ALPHA).any(axis=1).tolist()

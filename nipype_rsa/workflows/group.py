@@ -12,8 +12,8 @@ from nipype_rsa.core.errors import InputError, Problems, first_few
 from nipype_rsa.core.settings import GroupOptions
 from nipype_rsa.interfaces.group import GroupTest
 from nipype_rsa.interfaces.publish import Publish
-from nipype_rsa.io.cohort import check_alike, differences_in_method
-from nipype_rsa.io.collection import Key, Stored, collect, read_sidecar, scored
+from nipype_rsa.io.cohort import check_alike, differences_in_method, has_ceilings, rdms_fit
+from nipype_rsa.io.collection import Key, Stored, collect, scored
 from nipype_rsa.io.discovery import choose, participants_in
 from nipype_rsa.io.names import SPACE_ENTITIES, entities, joined, stem
 from nipype_rsa.io.outputs import file_family
@@ -115,28 +115,16 @@ def _comparisons(
 
 def _ceiling_inputs(key: Key, members: dict[str, Stored], stored: list[Stored], notes: list[str]) -> dict[str, Any]:
     """The RDMs that standard RSA compared, if every participant has them."""
-    settings = next(iter(members.values())).settings
-    if key.kind != "standard" or not key.atlas or settings["rsa_method"] == "regression":
+    first = next(iter(members.values()))
+    if not has_ceilings(first):
         return {}
-    found = {
-        one.subject: one.file(f"_stat-{settings['rdm_metric']}_relmat.h5")
-        for one in stored
-        if one.key == key._replace(kind="rdm")
-    }
-    files = [found.get(subject) for subject in members]
-    if all(
-        path and _same_patterns(read_sidecar(path), one.metadata)
-        for path, one in zip(files, members.values(), strict=True)
-    ):
+    ending = f"_stat-{first.settings['rdm_metric']}_relmat.h5"
+    found = {one.subject: one.file(ending) for one in stored if one.key == key._replace(kind="rdm")}
+    files = [path for subject, one in members.items() if (path := found.get(subject)) and rdms_fit(path, one)]
+    if len(files) == len(members):
         return {"rdm_files": files}
     notes.append("There are no noise ceilings, as some participants' RDM files are missing or from another analysis.")
     return {}
-
-
-def _same_patterns(rdms: dict[str, Any], compared: dict[str, Any]) -> bool:
-    settings = {name: value for name, value in rdms["Settings"].items() if name != "random_seed"}
-    runs = ([name for name in own["Sources"] if name.startswith("bids:")] for own in (rdms, compared))
-    return settings.items() <= compared["Settings"].items() and next(runs) == next(runs)
 
 
 def _add_test(

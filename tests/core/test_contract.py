@@ -13,6 +13,9 @@ import pytest
 
 from nipype_rsa import FeatureDesign, FeatureModel, Regions, feature_rsa
 from nipype_rsa.core import engine
+from nipype_rsa.core.estimators import METHODS
+from nipype_rsa.core.estimators._base import Path
+from nipype_rsa.core.training import Sample, Training
 from tests.core.slow import simulate
 
 OPTIONS = [
@@ -106,3 +109,14 @@ def test_unusable_voxels_and_regions(rng, model):
     assert_same(table.iloc[:1, :-1], scores(x[:, 4:11], f, blocks, model).iloc[:, :-1])
     assert result.predictions[1].voxels.tolist() == list(range(4, 11))
     assert any("Dropped voxels" in message for message in result.warnings)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_each_shortcut_to_the_errors_equals_predicting(data, method):
+    x, f, blocks = data
+    fitter = engine.Engine(FeatureDesign(f, blocks), FeatureModel.for_study({"method": method}))
+    regions, (_, train, test) = Regions.from_labels(np.repeat([1, 2], 6)), fitter.design.folds[0]
+    training = Training(Sample(x.T.copy(), fitter.table.observed), train)
+    path, candidates = fitter.estimator.fit(training, regions), fitter.estimator.candidates(training, regions)
+    candidates = fitter.estimator.supported(training, candidates)
+    np.testing.assert_allclose(path.squared_errors(test, candidates), Path.squared_errors(path, test, candidates), 1e-4)

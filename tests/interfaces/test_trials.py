@@ -1,6 +1,8 @@
 """Trial estimates against nilearn, fitted once for each trial."""
 
+import gzip
 import json
+from pathlib import Path
 
 import nibabel as nib
 import numpy as np
@@ -181,3 +183,17 @@ def test_events_that_share_a_convolution_get_their_own_regressors(rng, hrf, t_r)
     events = zip(onsets[:, None], durations[:, None], strict=True)
     one_by_one = np.column_stack([regressors.summed_response(*event, times, hrf) for event in events])
     np.testing.assert_allclose(regressors.responses(onsets, durations, times, hrf), one_by_one, atol=1e-14)
+
+
+@pytest.mark.usefixtures("run")
+def test_odd_units_are_read_and_damage_is_not():
+    expected, image = estimate()[0], nib.load("bold.nii.gz")
+    image = nib.Nifti1Image(np.asanyarray(image.dataobj), image.affine)
+    image.header["xyzt_units"] = 63
+    image.to_filename("bold.nii.gz")
+    np.testing.assert_array_equal(estimate()[0], expected)
+    damaged = bytearray(gzip.compress(image.to_bytes(), compresslevel=0))
+    damaged[5000] ^= 1
+    Path("bold.nii.gz").write_bytes(damaged)
+    with pytest.raises(InputError, match=r"bold\.nii\.gz: cannot be read"):
+        estimate()

@@ -30,3 +30,27 @@ def test_a_failure_is_raised_after_the_other_nodes_finish(plugin, tmp_path, in_m
     assert [failure.node.name for failure in plugin.failures] == ["bad"]
     good.base_dir = tmp_path
     assert good.result.outputs.out == [0.5, 0.25]
+
+
+def interrupted_in_a_destructor(folder):
+    import signal
+    import time
+
+    class Unlucky:
+        def __del__(self):
+            signal.raise_signal(signal.SIGINT)
+
+    Unlucky()
+    for _ in range(500):
+        time.sleep(0.01)
+    (folder / "went on").touch()
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+def test_an_interrupt_that_python_drops_still_stops_the_node(tmp_path):
+    node, workflow = Node(Function(function=interrupted_in_a_destructor), "node"), Workflow("one", base_dir=tmp_path)
+    node.inputs.folder = tmp_path
+    workflow.add_nodes([node])
+    with pytest.raises(KeyboardInterrupt):
+        workflow.run(LinearPlugin())
+    assert not (tmp_path / "went on").exists()

@@ -23,9 +23,18 @@ class Path(ABC):
     def predict(self, test: np.ndarray, values: np.ndarray) -> Prediction:
         """Predict these trials, with one value of the parameter for each region."""
 
-    @abstractmethod
     def squared_errors(self, test: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-        """The sum of squared errors on these trials, in z units: (n_regions, n_candidates)."""
+        """The sum of squared errors on these trials, in z units: (n_regions, n_candidates).
+
+        Blocked tuning spends its time here, so an estimator may have a faster way to the same numbers.
+        """
+        regions = self.regions
+        observed, errors = self.training.held_out(test)[regions.columns], []
+        for values in np.broadcast_to(candidates, (len(regions), candidates.shape[-1])).T:
+            prediction = self.predict(test, np.ascontiguousarray(values))
+            by_entry = ((prediction.values[prediction.rows] - observed) ** 2).sum(axis=1)
+            errors.append(np.add.reduceat(by_entry, regions.starts[:-1]))
+        return np.column_stack(errors)
 
 
 class Estimator(ABC):

@@ -16,7 +16,7 @@ from nipype_rsa.core.rdm.comparison import Comparison, score_columns
 from nipype_rsa.core.rdm.distances import BATCH_VALUES
 from nipype_rsa.core.rdm.models import aligned_model
 from nipype_rsa.core.relabelling import Relabelling
-from nipype_rsa.core.results import RESERVED_COLUMNS, region_table
+from nipype_rsa.core.results import is_reserved, region_table
 from nipype_rsa.core.settings import PermutationOptions
 
 _DRAWN_BYTES = 2**28
@@ -42,8 +42,8 @@ class ModelSet:
     ) -> None:
         if not isinstance(tables, Mapping) or not tables:
             raise InputError("models must be a dict of at least one named, square DataFrame")
-        if taken := RESERVED_COLUMNS & set(tables):
-            raise InputError(f"a model cannot be named {taken.pop()}, which is another column of the scores")
+        if taken := [name for name in tables if is_reserved(str(name))]:
+            raise InputError(f"a model cannot be named {taken[0]}, which is like another column of the scores")
         self.conditions, self.blocks, self.comparison = conditions, blocks, comparison
         self.names = [str(name) for name in tables]
         self.columns = score_columns(self.names, comparison.method)
