@@ -29,7 +29,7 @@ class RegionInputs(PatternInputs):
     searchlight_radius = traits.Float(desc="in mm, in place of an atlas")
     mesh = InFile(desc="either hemisphere's mesh, for a searchlight on the surface")
     stimulus_column = text_list(
-        "the trial columns that name the stimulus; by default the one named like a model's first, else stimulus"
+        "the trial columns that name the stimulus; by default the one named like the features' first, else stimulus"
     )
 
 
