@@ -3,8 +3,8 @@
 import multiprocessing
 import os
 import signal
+import sys
 import threading
-import time
 from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any
@@ -13,6 +13,9 @@ from nipype.pipeline.plugins import multiproc
 
 from nipype_rsa.plugins.base import Mended, failed, run_node
 from nipype_rsa.plugins.resources import cpu_budget, memory_budget_gb
+
+# From Python 3.14 the default is forkserver, under which each worker repeats all imports, and the user's script too.
+_START_METHOD = "fork" if sys.platform == "linux" else None
 
 
 class MultiProcPlugin(Mended, multiproc.MultiProcPlugin):
@@ -36,10 +39,8 @@ class MultiProcPlugin(Mended, multiproc.MultiProcPlugin):
         self._idle, self._busy = [], {}
 
     def _submit_job(self, node: Any, updatehash: bool = False) -> int:
-        context = multiprocessing.get_context(self.plugin_args.get("mp_context"))
-        pool = (
-            self._idle.pop() if self._idle else ProcessPoolExecutor(1, context, _start_worker, (self._cwd, os.getpid()))
-        )
+        context = multiprocessing.get_context(self.plugin_args.get("mp_context", _START_METHOD))
+        pool = self._idle.pop() if self._idle else ProcessPoolExecutor(1, context, _start_worker, (self._cwd,))
         try:
             future = pool.submit(run_node, node, updatehash)
         except BrokenProcessPool:
@@ -79,18 +80,15 @@ class LinearPlugin(Mended):
         pass
 
 
-def _start_worker(folder: str, main_process: int) -> None:
+def _start_worker(folder: str) -> None:
     multiproc.process_initializer(folder)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    threading.Thread(target=_end_with, args=(main_process, os.getppid()), daemon=True).start()
+    threading.Thread(target=_end_with_main_process, daemon=True).start()
 
 
-def _end_with(main_process: int, parent: int) -> None:
+def _end_with_main_process() -> None:
     """An orphaned worker would go on writing into the work directory under the next run."""
-    try:
-        while os.getppid() == parent:
-            os.kill(main_process, 0)
-            time.sleep(0.2)
-    finally:
+    if main_process := multiprocessing.parent_process():
+        main_process.join()
         os._exit(1)

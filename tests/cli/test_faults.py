@@ -122,6 +122,16 @@ def test_the_main_process_is_stopped(example, tmp_path, recovers, number, node, 
     recovers(tmp_path)
 
 
+@linux
+def test_workers_of_a_fork_server_end_with_the_main_process(example, tmp_path):
+    (tmp_path / "plugin.yml").write_text("plugin_args: {mp_context: forkserver}")
+    process = start(example, tmp_path / "out", *SLOW, "--use-plugin", tmp_path / "plugin.yml")
+    wait_for(lambda: list(tmp_path.glob("out/.work/*/*/estimate_run_02")))
+    process.kill()
+    # This returns only once every process that holds the output has ended.
+    assert process.communicate(timeout=30) and process.returncode == -signal.SIGKILL
+
+
 def test_a_crash_while_publishing_leaves_no_mix(app, example, tmp_path, monkeypatch, no_reports):
     app(example, tmp_path, *flags(example, *ONE))
     old, replace, n_renamed = derivatives(tmp_path), Path.replace, iter(range(100))
