@@ -5,13 +5,19 @@ EXAMPLE = bids_examples/pictures
 
 .PHONY: demo test test-lowest lint docs bench
 
-$(VENV)/.installed: pyproject.toml
-	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
-	$(BIN)/python -m pip install --quiet $(PIP_FLAGS) --editable .
+# Modules are compiled as they are first imported, as most of those installed never are.
+unexport PYTHONDONTWRITEBYTECODE
+INSTALL = $(BIN)/python -m pip install --quiet --no-compile $(PIP_FLAGS) --editable
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/python
+	$(INSTALL) .
 	touch $@
 
-$(VENV)/.installed-%: $(VENV)/.installed
-	$(BIN)/python -m pip install --quiet $(PIP_FLAGS) --editable '.[$*]'
+$(VENV)/.installed-%: pyproject.toml | $(BIN)/python
+	$(INSTALL) '.[$*]'
 	touch $@
 
 demo: $(VENV)/.installed
