@@ -67,7 +67,7 @@ def check_paired(members: Sequence[Stored], baseline: Sequence[Stored]) -> None:
     first, other = members[0], baseline[0]
     if list(map(_identity, members)) != list(map(_identity, baseline)):
         raise InputError("baseline must have the same participants, in the same order")
-    if first.key.kind != "feature" or first.key._replace(model="") != other.key._replace(model=""):
+    if first.key.kind != "feature" or not first.key.same_but_for_model(other.key):
         raise InputError("only feature RSA of the same regions can be compared")
     if differing := differences_in_method(first, other):
         raise InputError(f"the feature sets cannot be compared, as they differ in {', '.join(differing)}")

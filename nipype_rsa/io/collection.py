@@ -46,6 +46,9 @@ class Key(NamedTuple):
         """The same as a sidecar has it."""
         return {field: value or None for field, value in zip(_KEY_FIELDS, self, strict=True) if field != "Run"}
 
+    def same_but_for_model(self, other: "Key") -> bool:
+        return self._replace(model=other.model) == other
+
     @property
     def scope(self) -> tuple[str, str]:
         return self.task, self.space

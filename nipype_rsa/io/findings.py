@@ -113,7 +113,7 @@ def topics_of(stored: Sequence[Stored]) -> dict[str, str]:
 
 
 def _are_comparable(first: Stored, second: Stored) -> bool:
-    return first.key._replace(model="") == second.key._replace(model="") and not differences_in_method(first, second)
+    return first.key.same_but_for_model(second.key) and not differences_in_method(first, second)
 
 
 def _winners(one: Stored, found: pd.DataFrame, measure: str) -> str:

@@ -64,7 +64,7 @@ def _centre(one: Stored, measure: str) -> float:
 
 def _reach(one: Stored, measure: str, analyses: Sequence[Stored]) -> float:
     """How far from chance the colours go: alike for all models, so that a weak one does not look strong."""
-    rivals = [other for other in analyses if other.key._replace(model="") == one.key._replace(model="")]
+    rivals = [other for other in analyses if other.key.same_but_for_model(one.key)]
     columns = headline_measures(one) if "models" in one.settings else [measure]
     scores = pd.concat([other.scores.filter(columns) for other in rivals])
     return (scores - _centre(one, measure)).abs().max(axis=None)

@@ -103,7 +103,7 @@ def _comparisons(
     """Pairs of feature sets that the same participants were analysed with, in the same way."""
     for first, second in combinations(sorted(key for key in by_key if key.kind == "feature"), 2):
         subjects = [subject for subject in by_key[first] if subject in by_key[second]]
-        if first._replace(model="") == second._replace(model="") and len(subjects) > 1:
+        if first.same_but_for_model(second) and len(subjects) > 1:
             sides = [by_key[first][subject] for subject in subjects], [by_key[second][subject] for subject in subjects]
             if differing := differences_in_method(sides[0][0], sides[1][0]):
                 notes[first].append(
