@@ -8,7 +8,9 @@ from nipype_rsa.cli import summary
 from nipype_rsa.cli.choices import group_choices, ignored_by_group, study_of
 from nipype_rsa.cli.runner import Runner
 from nipype_rsa.io.derivatives import check_ours, check_writable
+from nipype_rsa.io.publishing import mark_unfinished
 from nipype_rsa.workflows.group import init_group_wf
+from nipype_rsa.workflows.jobs import asked_analyses
 from nipype_rsa.workflows.participant import init_study_wf, participant_wf_name
 from nipype_rsa.workflows.plan import ParticipantPlan, plan_study
 from nipype_rsa.workflows.reports import init_reports_wf, report_label
@@ -22,6 +24,9 @@ def participant(arguments: Namespace, command: str) -> int:
     check_writable(runner.work_dir, "work directory", plans[0].links)
     ready = [plan for plan in plans if not plan.problems]
     failures = {plan.subject: list(plan.problems) for plan in plans}
+    for plan in plans:
+        if plan.problems and not arguments.dry_run:
+            mark_unfinished(study.output_dir, plan.subject, asked_analyses(study, plan.task, plan.space))
     if arguments.dry_run:
         print("\n".join(line for plan in ready for line in summary.plan_lines(plan)))
     elif ready:
@@ -40,7 +45,7 @@ def group(arguments: Namespace, command: str) -> int:
     check_writable(runner.work_dir, "work directory", {"raw": arguments.bids_dir})
     if ignored := ignored_by_group(arguments):
         _warn([f"The group level tests all results in {arguments.output_dir}, and ignores: {', '.join(ignored)}."])
-    workflow = init_group_wf(output_dir, **group_choices(arguments))
+    workflow = init_group_wf(output_dir, bids_dir=arguments.bids_dir, **group_choices(arguments))
     if arguments.dry_run:
         print("\n".join(f"Would run {name}" for name in workflow.list_node_names() if not name.startswith("publish_")))
         return 0

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Sequence
 
 from nipype_rsa.cli.parser import build_parser
-from nipype_rsa.core.errors import InputError
+from nipype_rsa.core.errors import OUT_OF_MEMORY, InputError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -17,6 +17,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         return getattr(levels, arguments.level)(arguments, shlex.join(["nipype-rsa", *argv]))
     except (InputError, OSError) as error:
         print(f"nipype-rsa: error: {error}", file=sys.stderr)
+        return 1
+    except MemoryError:
+        print(f"nipype-rsa: error: {OUT_OF_MEMORY}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("nipype-rsa: interrupted. The same command will go on from here.", file=sys.stderr)

@@ -6,7 +6,7 @@ from typing import Any
 from nipype import Workflow
 
 from nipype_rsa.core.workers import progress_bar
-from nipype_rsa.interfaces.publish import Publish
+from nipype_rsa.interfaces.publish import BeginParticipant, Publish
 
 
 class Progress:
@@ -23,9 +23,10 @@ class Progress:
             return
         self._ended.add(node.fullname)
         self._bar.update()
-        if status == "end" and isinstance(node.interface, Publish):
+        if status == "end" and isinstance(node.interface, Publish | BeginParticipant):
+            about = Path(node.interface.get("prefix") or f"sub-{node.interface.get('subject')}").name
             for message in node.result.outputs.messages:
-                self.messages.setdefault(message, []).append(Path(node.inputs.prefix).name)
+                self.messages.setdefault(message, []).append(about)
 
     def note_waiting(self, activity: str) -> None:
         self._bar.set_postfix_str(activity, refresh=activity != (self._bar.postfix or ""))

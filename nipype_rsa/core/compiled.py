@@ -1,6 +1,7 @@
 """One way to compile a kernel: cached on disk, free of the GIL, and with NumPy's handling of NaN and zero."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import numba
@@ -13,4 +14,8 @@ _FAST_SUMS = {"reassoc", "contract", "nsz"}
 
 def kernel(function: Function) -> Function:
     """Compile a function on first use."""
-    return numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=_FAST_SUMS)(function)
+    compiled = numba.njit(nogil=True, error_model="numpy", fastmath=_FAST_SUMS)(function)
+    # Numba refuses if it finds no folder to write to, as in a container. Each process then compiles for itself.
+    with suppress(RuntimeError):
+        compiled.enable_caching()
+    return compiled

@@ -9,9 +9,12 @@ import numpy as np
 import pandas as pd
 
 from nipype_rsa.core.errors import InputError, count, first_few
+from nipype_rsa.core.joining import is_indexed_by_id, rows_for_trials
 from nipype_rsa.core.labels import Labels, as_labels
 from nipype_rsa.core.limits import check_limit
 from nipype_rsa.core.similarity import similarity_features
+
+MIN_TRAINING_ROWS = 3
 
 
 class Fold(NamedTuple):
@@ -48,7 +51,8 @@ class FeatureDesign:
     Parameters
     ----------
     features : (n_trials, n_features) array or DataFrame
-        Rows of one run are taken to be in the order shown. Further axes are flattened.
+        Rows of one run are taken to be in the order shown. Further axes are flattened. With ``stimuli``, a DataFrame
+        that is indexed by stimulus is joined by ID, and so may have its rows in any order.
     blocks : (n_trials,) labels
         Outer folds leave out one block at a time, and so does blocked tuning.
     stimuli : (n_trials,) labels, optional
@@ -75,6 +79,14 @@ class FeatureDesign:
         hold_out_stimuli: bool = False,
     ) -> None:
         self.feature_names = list(features.columns) if isinstance(features, pd.DataFrame) else None
+        self.warnings: list[str] = []
+        if isinstance(features, pd.DataFrame) and stimuli is not None:
+            features = rows_for_trials(features, as_labels(stimuli, len(stimuli), "stimuli"))
+        elif is_indexed_by_id(features) and not features.index.equals(getattr(blocks, "index", None)):
+            self.warnings.append(
+                "The features are indexed by ID, but there are no stimuli to join them to, so row i was taken as trial "
+                "i. Give FeatureDesign the stimuli."
+            )
         self.features = _feature_matrix(features)
         self.n_trials = len(self.features)
         self.blocks = as_labels(blocks, self.n_trials, "blocks")
@@ -99,6 +111,7 @@ class FeatureDesign:
             shown = as_labels(stimuli, len(stimuli), "stimuli")
             unknown = [name for name in shown.names if name not in similarity.index or name not in similarity.columns]
             if not unknown:
+                check_limit("rows of a similarity matrix", shown.n_distinct)
                 features = similarity_features(similarity.loc[shown.names, shown.names], k)[shown.codes]
                 return SimilarityDesign(features, blocks, **design)
             if not isinstance(similarity.index, pd.RangeIndex):
@@ -191,10 +204,12 @@ class FeatureDesign:
         return train[~held_out[self.units.codes[train]]]
 
     def _check_training_size(self, train: np.ndarray, fold: Any, block: Any = None) -> None:
-        if len(train) < 3:
+        if len(train) < MIN_TRAINING_ROWS:
             where = f"fold {fold}" if block is None else f"tuning fold {fold} on block {block}"
             cause = " once its held-out stimuli are dropped" if self.hold_out_stimuli else ""
-            raise InputError(f"{where} has {count(len(train), 'training trial')}{cause}, and needs at least 3")
+            raise InputError(
+                f"{where} has {count(len(train), 'training trial')}{cause}, and needs at least {MIN_TRAINING_ROWS}"
+            )
 
 
 class SimilarityDesign(FeatureDesign):

@@ -7,9 +7,15 @@ from typing import TypeVar
 
 Item = TypeVar("Item")
 
+OUT_OF_MEMORY = "there was not enough memory. Ask for more, or try a lower --nprocs"
+
 
 class InputError(ValueError):
     """Input that cannot be analysed. The message names the cause, and is all that a user needs to see."""
+
+
+class LeakyFoldsError(InputError):
+    """Folds that would let the noise of training trials into the test."""
 
 
 class AnalysisWarning(UserWarning):
@@ -40,9 +46,10 @@ class Problems(list[str]):
     def collect(self) -> Iterator[None]:
         try:
             yield
-        except InputError as error:
-            if str(error) not in self:
-                self.append(str(error))
+        except (InputError, MemoryError) as error:
+            message = OUT_OF_MEMORY if isinstance(error, MemoryError) else str(error)
+            if message not in self:
+                self.append(message)
 
 
 @contextmanager
@@ -53,4 +60,4 @@ def blame(source: object) -> Iterator[None]:
     except InputError as error:
         if str(source) in str(error):
             raise
-        raise InputError(f"{source}: {error}") from None
+        raise type(error)(f"{source}: {error}") from None

@@ -47,7 +47,8 @@ class FeatureRSA(Analysis):
         return self.model.settings() | {"feature_standardize": self.engine.table.standardize}
 
     def own_warnings(self) -> list[str]:
-        messages, folds = self.engine.table.warnings + self.engine.estimator.warnings, self.design.folds
+        messages = self.design.warnings + self.engine.table.warnings + self.engine.estimator.warnings
+        folds = self.design.folds
         if n_single := sum(len(fold.test) < 2 for fold in folds):
             messages.append(
                 f"{n_single:,} of {count(len(folds), 'fold')} test one trial, which has no rival: they add nothing to "

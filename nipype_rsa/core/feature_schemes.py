@@ -3,7 +3,7 @@
 import numpy as np
 
 from nipype_rsa.core.design import FeatureDesign
-from nipype_rsa.core.errors import InputError
+from nipype_rsa.core.errors import InputError, LeakyFoldsError
 from nipype_rsa.core.exchangeability import CLEARLY_TIED, Similarity, choose_scheme, measure_ties
 from nipype_rsa.core.features import FeatureTable
 from nipype_rsa.core.labels import equal_rows
@@ -27,7 +27,7 @@ def check_stimulus_folds(table: FeatureTable) -> None:
     # Runs that are more alike than chance, as in a balanced design, leak nothing.
     for tied_to, score in (("the order of trials", abs(ties.order)), ("the runs", ties.run)):
         if score > CLEARLY_TIED:
-            raise InputError(
+            raise LeakyFoldsError(
                 f"the features are tied to {tied_to} ({score:.1f} sd), so stimulus folds would leak: similar stimuli "
                 "share noise, and pure noise can score far from chance. Hold out runs instead (--cv run), or name "
                 "a --permutation-scheme (within or free) to go on with these folds"

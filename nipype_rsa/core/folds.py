@@ -4,7 +4,7 @@ A held-out trial should share neither its run nor its stimulus with a training t
 """
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any
 
@@ -12,9 +12,10 @@ import numpy as np
 import pandas as pd
 
 from nipype_rsa.core.chunks import read_columns
-from nipype_rsa.core.design import FeatureDesign, Schedule
+from nipype_rsa.core.design import MIN_TRAINING_ROWS, FeatureDesign, Schedule
 from nipype_rsa.core.errors import InputError, count
 from nipype_rsa.core.labels import Labels, group_means
+from nipype_rsa.core.limits import check_limit
 from nipype_rsa.core.scaling import standardize
 from nipype_rsa.core.settings import FoldOptions
 
@@ -36,6 +37,14 @@ class FoldPlan:
     description: str
     hold_out_stimuli: bool = False
     pairs: bool = False
+    #: Whether every inner split keeps enough trials, once its stimuli are held out.
+    inner_splits_hold: bool = True
+    #: Run folds that can serve if these stimulus folds would leak.
+    fallback: "FoldPlan | None" = None
+
+    @property
+    def can_tune_by_block(self) -> bool:
+        return self.inner_splits_hold and self.n_blocks > 2
 
     @property
     def n_blocks(self) -> int:
@@ -61,6 +70,7 @@ class FoldPlan:
             rows = np.arange(len(shown))
             layout["cv"] = [(np.delete(rows, pair), pair) for pair in combinations(rows, 2)]
         if similarity_k is None:
+            check_limit("values in the feature matrix", len(shown) * table.shape[1])
             design = FeatureDesign(table.loc[shown], **layout)
         else:
             design = FeatureDesign.from_similarity(table, k=similarity_k, **layout)
@@ -98,17 +108,33 @@ class PlannedRows:
 
 def plan_folds(stimuli: Labels, runs: Labels, options: FoldOptions, seed: int) -> FoldPlan:
     """Choose the folds for trials with these stimuli and runs."""
-    why = ""
-    if options.cv != "stimulus" and runs.n_distinct > 1:
-        plan = _run_folds(stimuli, runs, options)
-        if options.cv == "run" or (dropped := _share_dropped(stimuli, plan.blocks)) <= 0.5:
-            return plan
+    if options.cv == "stimulus":
+        return _stimulus_folds(stimuli, runs, options, seed, "")
+    if runs.n_distinct == 1:
+        if options.cv == "run":
+            raise InputError("too few folds: --cv run needs at least two runs, and there is one. Use --cv stimulus")
+        return _stimulus_folds(stimuli, runs, options, seed, ", as there is only one run")
+    if options.cv == "run":
+        return _run_folds(stimuli, runs, options)
+    return _automatic_folds(stimuli, runs, options, seed)
+
+
+def _automatic_folds(stimuli: Labels, runs: Labels, options: FoldOptions, seed: int) -> FoldPlan:
+    """Runs with their stimuli, if that leaves enough to train and tune on."""
+    n_folds_fits_runs = (options.n_folds or 0) <= runs.n_distinct
+    blocks = grouped_runs(runs, options.n_folds if n_folds_fits_runs else None)
+    shown = pd.crosstab(blocks, stimuli.codes).to_numpy()
+    dropped, (can_train, can_tune) = _share_dropped(shown), _enough_left(shown)
+    if dropped > 0.5:
         why = f", as holding out a run's stimuli would drop {dropped:.0%} of the training trials"
-    elif options.cv == "run":
-        raise InputError("too few folds: --cv run needs at least two runs, and there is one. Use --cv stimulus")
-    elif options.cv == "auto":
-        why = ", as there is only one run"
-    return _stimulus_folds(stimuli, runs, options, seed, why)
+        return _stimulus_folds(stimuli, runs, options, seed, why)
+    if can_train and (can_tune or len(shown) == 2 or stimuli.n_distinct < MIN_STIMULI):
+        return replace(_run_folds(stimuli, runs, options), inner_splits_hold=can_tune)
+    why = f", as holding out a run's stimuli would leave too few trials to {'tune' if can_train else 'train'} on"
+    plan = _stimulus_folds(stimuli, runs, options, seed, why)
+    if can_train and n_folds_fits_runs:
+        return replace(plan, fallback=replace(_run_folds(stimuli, runs, options), inner_splits_hold=False))
+    return plan
 
 
 def grouped_runs(runs: Labels, n_folds: int | None) -> np.ndarray:
@@ -124,16 +150,24 @@ def _run_folds(stimuli: Labels, runs: Labels, options: FoldOptions) -> FoldPlan:
     blocks = grouped_runs(runs, options.n_folds)
     n_runs, n_folds = runs.n_distinct, len(np.unique(blocks))
     description = f"{n_folds} run folds" + ("" if n_folds == n_runs else f" of {n_runs} runs in consecutive groups")
-    if _share_dropped(stimuli, blocks) > 0:
+    if _share_dropped(pd.crosstab(blocks, stimuli.codes).to_numpy()) > 0:
         description += ", each without its stimuli" if options.cv == "auto" else ", which share stimuli with training"
     return FoldPlan(stimuli, runs, options.run_normalization, "run", blocks, description, options.cv == "auto")
 
 
-def _share_dropped(stimuli: Labels, blocks: np.ndarray) -> float:
-    """The share of all folds' training trials that show a held-out stimulus."""
-    shown = pd.crosstab(blocks, stimuli.codes).to_numpy()
+def _share_dropped(shown: np.ndarray) -> float:
+    """The share of all folds' training trials that show a held-out stimulus. ``shown`` counts blocks × stimuli."""
     elsewhere = shown.sum(axis=0) - shown
     return float(elsewhere[shown > 0].sum() / elsewhere.sum())
+
+
+def _enough_left(shown: np.ndarray) -> tuple[bool, bool]:
+    """Whether every outer split, and every inner one, keeps enough training trials without its held-out stimuli."""
+    absent = (shown == 0).astype(np.float64)
+    # Each is folds × blocks: the training trials in that block, and those left when it is held out too.
+    in_block, without_block = absent @ shown.T, (absent * shown.sum(axis=0)) @ absent.T
+    can_train = (in_block.sum(axis=1) >= MIN_TRAINING_ROWS).all()
+    return bool(can_train), bool(can_train and (without_block[in_block > 0] >= MIN_TRAINING_ROWS).all())
 
 
 def _stimulus_folds(stimuli: Labels, runs: Labels, options: FoldOptions, seed: int, why: str) -> FoldPlan:

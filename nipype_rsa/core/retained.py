@@ -30,7 +30,9 @@ class RegionPredictions(NamedTuple):
 class Predictions:
     """Out-of-fold predictions. ``predictions[region]`` gives one region's `RegionPredictions`.
 
-    Row ``i`` is trial ``trials[i]``, as tested in fold ``folds[i]``. Rows are in trial order.
+    Row ``i`` is trial ``trials[i]``, as tested in fold ``folds[i]``. Rows are in trial order. ``stimuli``, ``runs``
+    and ``onsets`` say what each row is, where that is known. A mean of several trials has the run "" and the onset NaN,
+    unless its trials agree.
     """
 
     regions: np.ndarray
@@ -43,6 +45,9 @@ class Predictions:
     observed: np.ndarray
     #: A row for each fold, in sorted order.
     training_means: np.ndarray
+    stimuli: np.ndarray | None = None
+    runs: np.ndarray | None = None
+    onsets: np.ndarray | None = None
 
     def __getitem__(self, region: Any) -> RegionPredictions:
         if not (found := np.flatnonzero(self.regions == region)).size:
@@ -57,7 +62,7 @@ class Predictions:
 class RDMVectors:
     """(n_regions, n_pairs) correlation distances between the rows, in ``pdist`` order; NaN across folds.
 
-    Row ``i`` is trial ``trials[i]``, as tested in fold ``folds[i]``.
+    Rows are described as in `Predictions`.
     """
 
     regions: np.ndarray
@@ -65,6 +70,9 @@ class RDMVectors:
     folds: np.ndarray
     predicted: np.ndarray
     observed: np.ndarray
+    stimuli: np.ndarray | None = None
+    runs: np.ndarray | None = None
+    onsets: np.ndarray | None = None
 
 
 def retained_bytes(design: FeatureDesign, model: FeatureModel, regions: Regions) -> int:
@@ -84,14 +92,18 @@ class Retainer:
         order = np.argsort(trials, kind="stable")
         self._fold_rows = np.split(np.argsort(order), np.cumsum(sizes)[:-1])
         shared = regions.ids, trials[order], folds[order]
+        shown = {
+            "stimuli": design.stimuli and design.stimuli.values[trials[order]],
+            "runs": design.runs.values[trials[order]],
+        }
         n, n_entries = len(trials), len(regions.columns)
         self.predictions: Predictions | None = None
         self.rdm_vectors: RDMVectors | None = None
         if model.return_predictions:
             empty = (np.full((rows, n_entries), np.nan) for rows in (n, n, len(sizes)))
-            self.predictions = Predictions(*shared, regions.starts, np.full(n_entries, -1), *empty)
+            self.predictions = Predictions(*shared, regions.starts, np.full(n_entries, -1), *empty, **shown)
         if model.return_rdm_vectors:
-            self.rdm_vectors = RDMVectors(*shared, *np.full((2, len(regions), n_pairs(n)), np.nan))
+            self.rdm_vectors = RDMVectors(*shared, *np.full((2, len(regions), n_pairs(n)), np.nan), **shown)
             i, j = np.concatenate([rows[all_pairs(len(rows))] for rows in self._fold_rows], axis=1)
             self._pairs = pair_position(i, j, n)
 

@@ -11,13 +11,24 @@ from nipype.interfaces.base import (
     isdefined,
     traits,
 )
+from nipype.pipeline.engine import nodes as engine_nodes
+from nipype.pipeline.engine import utils as engine_utils
 
 from nipype_rsa.core.options import Options
 from nipype_rsa.core.workers import Workers, blas_threads
 from nipype_rsa.interfaces.inputs import strings_in
 from nipype_rsa.io.outputs import Outputs
+from nipype_rsa.io.provenance import checksums_by_folder
 
 Group = TypeVar("Group", bound=Options)
+
+
+def _glob_in_folder(pattern: str) -> list[str]:
+    return [str(path) for path in Path(pattern).parent.glob(Path(pattern).name)]
+
+
+# Nipype takes a node's folder as part of a pattern. With brackets in its path, it deletes its own cache and fails.
+engine_nodes.glob = engine_utils.glob = _glob_in_folder
 
 
 class Files(TraitedSpec):
@@ -52,6 +63,13 @@ class Interface(SimpleInterface):
             logging.getLogger("nipype.interface").warning(message)
         paths = [path for name in sources for path in strings_in(self.get(name))]
         return Outputs(folder, {"Sources": [Path(path).name for path in paths]} | metadata)
+
+    def checksums(self, *roles: str) -> dict[str, str]:
+        """Of the files in these inputs, and of those that are read along with them."""
+        found: dict[str, str] = {}
+        for role in roles:
+            found |= checksums_by_folder(role, list(strings_in(self.get(role))))
+        return found
 
     def _run_interface(self, runtime: Any) -> Any:
         with blas_threads(self.workers.n_cores):

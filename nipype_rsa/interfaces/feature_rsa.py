@@ -8,7 +8,7 @@ import pandas as pd
 from nipype.interfaces.base import File, InputMultiObject, traits
 
 from nipype_rsa.core.design import FeatureDesign
-from nipype_rsa.core.errors import InputError, blame
+from nipype_rsa.core.errors import InputError, LeakyFoldsError, blame
 from nipype_rsa.core.feature_analysis import FeatureRSA
 from nipype_rsa.core.films import FilmPlan, plan_films
 from nipype_rsa.core.folds import FoldPlan, plan_folds
@@ -20,7 +20,7 @@ from nipype_rsa.core.regions import Regions
 from nipype_rsa.core.reliability import split_half_reliability
 from nipype_rsa.core.results import Result
 from nipype_rsa.core.settings import FoldOptions, PermutationOptions, TrialModel
-from nipype_rsa.interfaces.analysis import AnalysisInputs, AnalysisInterface, AnalysisOutputs, Prepared
+from nipype_rsa.interfaces.analysis import AnalysisInputs, AnalysisInterface, AnalysisOutputs, Prepared, describe_trials
 from nipype_rsa.interfaces.inputs import InFile, option_inputs
 from nipype_rsa.io.atlases import NamedRegions
 from nipype_rsa.io.features import open_stimulus_table
@@ -61,22 +61,37 @@ class FitFeatureRSA(AnalysisInterface):
     kind = "feature"
     sources = ("features", "similarity")
 
-    def test_options(self) -> PermutationOptions:
-        return self.options(PermutationOptions)
-
     def id_name(self) -> str:
         return "" if self.get("repetition_time") else open_stimulus_table(self._model_file()).id_name
 
     def prepare(self, trials: pd.DataFrame) -> Prepared:
-        make_design, test = self._film_design if self.get("repetition_time") else self._design, self.test_options()
-        plan, design, settings = make_design(path := self._model_file(), trials)
+        path = self._model_file()
+        for name, needed in (("lags", "repetition_time"), ("similarity_k", "similarity")):
+            if self.get(name) and not self.get(needed):
+                raise InputError(f"{name} has no effect without {needed}")
+        if self.get("repetition_time"):
+            return self._prepared(path, trials, *self._film_design(path, trials))
+        stimuli, runs = self.trial_labels(trials)
+        plan = plan_folds(stimuli, runs, self.options(FoldOptions), self.get("random_seed", 0))
+        try:
+            return self._prepared(path, trials, *self._design(path, plan))
+        except LeakyFoldsError:
+            if plan.fallback is None:
+                raise
+            return self._prepared(path, trials, *self._design(path, plan.fallback))
+
+    def _prepared(
+        self, path: str, trials: pd.DataFrame, plan: FoldPlan, design: FeatureDesign, settings: dict[str, Any]
+    ) -> Prepared:
+        test = self.test_options()
         test, notes = plan.test_options(test) if isinstance(plan, FilmPlan) else (test, [])
-        given, by_block = self.given(FeatureModel), plan.n_blocks > 2
+        given = self.given(FeatureModel)
         if self.get("searchlight_radius"):
             given = {name: value for name, value in given.items() if not name.startswith("return_")}
-        model = FeatureModel.for_study(given, by_block)
+        model = FeatureModel.for_study(given, plan.can_tune_by_block)
         if model.selector != FeatureModel.for_study(given).selector:
-            notes.append(f"Two folds are too few for blocked tuning, so the selector is {model.selector}.")
+            cause = "Two folds are too few" if plan.n_blocks == 2 else "These folds leave too few trials"
+            notes.append(f"{cause} for blocked tuning, so the selector is {model.selector}.")
         with blame(path):
             analysis = FeatureRSA(design, model, test)
         settings |= plan.settings() | {"n_features": design.features.shape[1], "n_trials": len(trials)}
@@ -109,6 +124,8 @@ class FitFeatureRSA(AnalysisInterface):
             outputs.table(f"run{number}_metrics.tsv", with_names(table, named.names))
         for name, kept in (("predictions", result.predictions), ("rdm_vectors", result.rdm_vectors)):
             if kept is not None:
+                rows = _describe_rows(prepared.plan, store.trials).iloc[kept.trials]
+                kept = replace(kept, **{field: rows[field].to_numpy() for field in rows})
                 written[name] = outputs.record(f"{as_label(name)}.h5", kept)
         if (discrimination := result.scores["pattern_discrimination"]).notna().any():
             best = discrimination.idxmax()
@@ -121,12 +138,10 @@ class FitFeatureRSA(AnalysisInterface):
             raise InputError("features is needed: a table with a row for each stimulus. Or give similarity")
         return path
 
-    def _design(self, path: str, trials: pd.DataFrame) -> tuple[FoldPlan, FeatureDesign, dict[str, Any]]:
+    def _design(self, path: str, plan: FoldPlan) -> tuple[FoldPlan, FeatureDesign, dict[str, Any]]:
         source = open_stimulus_table(path, self.get("stimulus_column", ()))
-        stimuli, runs = self.trial_labels(trials)
-        is_similarity, shown = bool(self.get("similarity")), stimuli.names.tolist()
+        is_similarity, shown = bool(self.get("similarity")), plan.stimuli.names.tolist()
         table = source.square(shown) if is_similarity else source.features(shown)
-        plan = plan_folds(stimuli, runs, self.options(FoldOptions), self.get("random_seed", 0))
         k = self.get("similarity_k", 0) if is_similarity else None
         with blame(path):
             return plan, plan.design(table, k), {"similarity_k": k} if is_similarity else {}
@@ -155,6 +170,16 @@ class PermutationTest(FitFeatureRSA):
 
     def test_options(self) -> PermutationOptions:
         return replace(super().test_options(), n_permutations=self.get("n_permutations", _N_DRAWS))
+
+
+def _describe_rows(plan: FoldPlan, trials: pd.DataFrame) -> pd.DataFrame:
+    """The stimulus, run and onset of each row of the analysis."""
+    table = describe_trials(trials).rename(columns={"run": "runs", "onset": "onsets"})
+    table["stimuli"] = plan.stimuli.values
+    if plan.kind != "run":
+        by_row = table.groupby(plan.stimuli.codes)
+        table = by_row.first().where(by_row.nunique() == 1).fillna({"runs": ""})
+    return table.assign(stimuli=plan.films, onsets=plan.times) if isinstance(plan, FilmPlan) else table
 
 
 def _rdms_of(region: int, regions: Regions, folds: pd.DataFrame, prepared: Prepared, store: PatternStore) -> RDMs:

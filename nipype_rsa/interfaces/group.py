@@ -10,9 +10,10 @@ from nipype_rsa.core.settings import GroupOptions
 from nipype_rsa.interfaces.base import Files, Interface
 from nipype_rsa.interfaces.group_tests import Tester, add_ceilings
 from nipype_rsa.interfaces.inputs import InFile, Inputs, option_inputs
-from nipype_rsa.io.cohort import Cohort, check_alike, check_paired, differing_sources, has_ceilings, rdms_fit
-from nipype_rsa.io.collection import Stored, read_sidecar
+from nipype_rsa.io.cohort import Cohort, has_ceilings
+from nipype_rsa.io.collection import Stored
 from nipype_rsa.io.hdf5 import load_rdms
+from nipype_rsa.io.likeness import check_alike, check_paired, common_settings, differing_sources, rdms_fit
 from nipype_rsa.io.names import entities, joined
 
 
@@ -41,6 +42,7 @@ class GroupTest(Interface):
         members, baseline = self._members()
         first, test = members[0], self.options(GroupOptions).group_test
         cohort = Cohort([*members, *baseline])
+        cohort.check_overlap()
         tester = Tester.of(cohort, test, self.get("mesh"), self.workers.scratch)
         result = tester.differences() if baseline else tester.scores()
         if rdm_files := self.get("rdm_files"):
@@ -50,7 +52,7 @@ class GroupTest(Interface):
         metadata = {
             "Kind": "comparison" if baseline else first.key.kind,
             "Atlas": first.key.atlas or None,
-            "Settings": first.settings
+            "Settings": common_settings(cohort.members)
             | {"group_test": test, "tfce": bool(tester.enhance), "difference": bool(baseline)},
             "Participants": [member.subject or str(number) for number, member in enumerate(members, 1)],
             "HoldsFor": result.holds_for,
@@ -58,7 +60,7 @@ class GroupTest(Interface):
         }
         outputs = self.outputs_in(folder, metadata)
         if not first.key.atlas:
-            return {"maps": outputs.maps(_map_names(first), first.grid, result.table), "out_files": outputs.files}
+            return {"maps": outputs.maps(_map_names(members), first.grid, result.table), "out_files": outputs.files}
         name = "metrics.tsv" if first.key.kind == "feature" else f"desc-{first.key.kind}_rsa.tsv"
         scores = outputs.table(name, result.table.assign(holds_for=result.holds_for).reset_index())
         return {"scores": scores, "out_files": outputs.files}
@@ -70,6 +72,9 @@ class GroupTest(Interface):
         if len(members) < 2:
             raise InputError(f"a group needs two or more participants, each with a list of files; got {len(members)}")
         check_alike(members)
+        if self.options(GroupOptions).group_test == "both":
+            for one in (*members, *baseline):
+                one.check_draws()
         if baseline:
             check_paired(members, baseline)
         if rdm_files := self.get("rdm_files"):
@@ -85,11 +90,11 @@ def _check_rdms(paths: list[Path], members: list[Stored]) -> None:
     for path, member in zip(paths, members, strict=True):
         if not rdms_fit(path, member):
             raise InputError(
-                f"{path}: these are not the RDMs that were compared for {member.owner}: the settings differ"
+                f"{path}: these are not the RDMs that were compared for {member.owner}: the data or settings differ"
             )
 
 
-def _map_names(member: Stored) -> dict[str, str]:
+def _map_names(members: list[Stored]) -> dict[str, str]:
     """What names each measure's maps. A feature set's name comes with the prefix of all its files."""
-    own = ("meas",) if member.key.kind == "feature" else ("model", "meas")
-    return {read_sidecar(path)["Measure"]: joined(entities(path), own) for path in member.images}
+    own = ("meas",) if members[0].key.kind == "feature" else ("model", "meas")
+    return {measure: joined(entities(one.maps[measure]), own) for one in members for measure in one.measures}

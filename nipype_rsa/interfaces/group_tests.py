@@ -25,6 +25,7 @@ _UNSHARED_DRAWS = (
     "Most participants saw the same stimuli but could not share their draws, as their schemes or their sets of "
     "stimuli differ. So the p-values hold for these stimuli only."
 )
+_SHUFFLED_PREDICTIONS = "Shuffled predictions are no test over stimuli, so the p-values hold for these stimuli only."
 _NO_MESH = "Without --mesh there is no TFCE, and family-wise p-values come from the largest z."
 
 #: A measure's columns by their prefix, with its mean under "".
@@ -57,13 +58,15 @@ class Tester:
 
     def scores(self) -> GroupResult:
         """Each measure against chance."""
-        cohort, measures = self.cohort, self.cohort.members[0].measures
+        cohort, measures = self.cohort, self.cohort.measures
         statistics = {name: group.describe(cohort.scores(name)) | self._p_values(name) for name in measures}
         table, n = self._table(cohort.scores(measures[0]), statistics), len(cohort.members)
         if not self.over_stimuli:
             return self._result(table, n, THESE_STIMULI)
         if not cohort.has_draws:
             return self._result(table, n, None, _NO_DRAWS)
+        if cohort.members[0].settings["permutation_scheme"] == "predictions":
+            return self._result(table, n, THESE_STIMULI, _SHUFFLED_PREDICTIONS)
         if not cohort.draws_cover_stimuli():
             return self._result(table, n, THESE_STIMULI, _UNSHARED_DRAWS)
         return self._result(table, n, GENERAL)
@@ -71,7 +74,7 @@ class Tester:
     def differences(self) -> GroupResult:
         """The first half of the cohort against the second."""
         cohort, tested = self.cohort, self.cohort.has_draws or not self.over_stimuli
-        differences = {name: cohort.differences(name) for name in cohort.members[0].measures if name in METRICS}
+        differences = {name: cohort.differences(name) for name in cohort.measures if name in METRICS}
         statistics = {name: group.describe(values) for name, values in differences.items()}
         for name, values in differences.items():
             if tested and name in MAIN_METRICS:
@@ -82,12 +85,12 @@ class Tester:
     def _p_values(self, name: str) -> Statistics:
         first = self.cohort.members[0]
         level, sign = chance(name, first.scores), direction(name, first.scores)
-        with self.cohort.tested(name) as (scores, draws):
-            if self.over_stimuli:
-                return group.p_over_both(scores, draws, sign, self.seed, self.enhance, self.scratch) if draws else {}
-            if level is None or (not draws and self._is_lifted(name)):
-                return {}
-            effects = scores - (group.pool_draws(draws, self.scratch)[1] if draws else level)
+        scores, draws = self.cohort.tested(name)
+        if self.over_stimuli:
+            return group.p_over_both(scores, draws, sign, self.seed, self.enhance, self.scratch) if draws else {}
+        if level is None or (not draws and self._is_lifted(name)):
+            return {}
+        effects = scores - (group.pool_draws(draws, self.scratch)[1] if draws else level)
         return group.p_over_participants(sign * effects, self.seed, self.enhance)
 
     def _is_lifted(self, name: str) -> bool:

@@ -76,4 +76,4 @@ def _file_states(value: Any) -> Iterator[object]:
     for named in map(Path, strings_in(value)):
         companions = *hemispheres(named).values(), *lookup_files(named), ids_file(named), beside(named, ".json")
         for path in filter(Path.is_file, (named, *companions)):
-            yield checksum(path) if path.stat().st_size < _SMALL_BYTES else state(path)[:3]
+            yield checksum(path) if path.stat().st_size < _SMALL_BYTES else state(path)

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from nipype.interfaces.base import File, InputMultiObject, TraitedSpec, traits
 
-from nipype_rsa.core.errors import InputError
+from nipype_rsa.core.errors import InputError, blame
+from nipype_rsa.core.limits import check_limit
 from nipype_rsa.interfaces.base import Interface
 from nipype_rsa.interfaces.inputs import InFile, Inputs, strings_in
 from nipype_rsa.io.glmsingle import GLMSINGLE_FORMATS, read_glmsingle
@@ -33,22 +34,37 @@ class PatternInputs(Inputs):
 class PatternInterface(Interface):
     def read_rows(self) -> pd.DataFrame:
         """A row for each map, with its ``run``."""
-        if stored := self._stored():
-            return stored.trials
-        if not (tables := self.get("trials")):
+        stored, tables = self._stored(), self.get("trials")
+        if not tables:
+            if stored:
+                return stored.trials
             raise InputError("trials is needed: a table with a row for each map")
-        return read_trial_tables(tables)
+        rows = read_trial_tables(tables)
+        with blame(tables[0]):
+            check_limit("trials", len(rows))
+            if stored and rows.to_dict("list") != stored.trials.to_dict("list"):
+                raise InputError("gathered patterns hold their own trials, and these differ; gather them again")
+        return rows
+
+    def read_geometry(self) -> tuple[Grid, np.ndarray]:
+        """The grid and the mask, without reading all the maps."""
+        stored, given = self._stored(), self.get("mask", [])
+        paths = [path for group in self._image_groups() for path in group]
+        grid = stored.grid if stored else open_grid(paths[0])
+        masks = [read_mask(grid, path) for path in given]
+        if stored:
+            return grid, common_mask([*masks, stored.mask], [*given, stored.path])[0]
+        return grid, (common_mask(masks, given) if masks else data_mask(grid, paths))[0]
 
     def open_maps(self, folder: Path) -> PatternStore:
         """The map of each row, in the form that analyses read: gathered into this folder, if they are images."""
+        rows = self.read_rows()
+        grid, mask = self.read_geometry()
         if stored := self._stored():
-            return stored
-        groups, rows = self._image_groups(), self.read_rows()
+            return stored.within(mask)
+        groups = self._image_groups()
         paths = [path for group in groups for path in group]
-        grid = open_grid(paths[0])
         order = pair_maps(groups, {path: grid.require(path).n_maps for path in paths}, self.inputs.trials, rows)
-        masks = self.get("mask", ())
-        mask = (common_mask([read_mask(grid, path) for path in masks], masks) if masks else data_mask(grid, paths))[0]
         maps = (block for path in paths for block in grid.stream(path, mask))
         return write_store(folder / "patterns.h5", maps, order, rows, mask, paths[0])
 
@@ -58,8 +74,14 @@ class PatternInterface(Interface):
         return groups
 
     def _stored(self) -> PatternStore | None:
-        path = self._image_groups()[0][0]
-        return PatternStore(path) if path.suffix == ".h5" else None
+        paths = [path for group in self._image_groups() for path in group]
+        if not (gathered := [path for path in paths if path.suffix == ".h5"]):
+            return None
+        if len(paths) > 1:
+            raise InputError(
+                f"{gathered[0]}: a gathered file must be the only one in patterns; gather all runs at once"
+            )
+        return PatternStore(paths[0])
 
 
 class GatherPatternsOutputs(TraitedSpec):
@@ -73,6 +95,8 @@ class GatherPatterns(PatternInterface):
     output_spec = GatherPatternsOutputs
 
     def work(self, folder: Path) -> dict[str, Any]:
+        if stored := self._stored():
+            raise InputError(f"{stored.path}: it is gathered already; give it, with any mask, to the analysis")
         return {"patterns": str(self.open_maps(folder).path)}
 
 

@@ -11,16 +11,17 @@ from nipype.interfaces.base import File, traits
 from nipype_rsa.core.analysis import Analysis
 from nipype_rsa.core.errors import InputError, blame
 from nipype_rsa.core.labels import Labels, as_labels
+from nipype_rsa.core.limits import check_limit
 from nipype_rsa.core.rdm.comparison import score_columns
 from nipype_rsa.core.rdm.distances import Distances
 from nipype_rsa.core.rdm.models import aligned_model, model_rdm
-from nipype_rsa.core.rdm.rdms import RDMs, build_rdms, study_distances
+from nipype_rsa.core.rdm.rdms import RDMs, build_rdms, check_rdm_size, study_distances
 from nipype_rsa.core.rdm.standard import StandardRSA
 from nipype_rsa.core.rdm.stored import compare_stored
 from nipype_rsa.core.rdm.vector import VectorRSA
 from nipype_rsa.core.results import Result
 from nipype_rsa.core.settings import PLAIN_DISTANCES, ComparisonOptions, PermutationOptions, RDMOptions
-from nipype_rsa.interfaces.analysis import AnalysisInputs, AnalysisInterface, AnalysisOutputs, Prepared
+from nipype_rsa.interfaces.analysis import AnalysisInputs, AnalysisInterface, AnalysisOutputs, Prepared, describe_trials
 from nipype_rsa.interfaces.base import Files
 from nipype_rsa.interfaces.inputs import InFile, option_inputs
 from nipype_rsa.interfaces.regions import RegionInputs, RegionInterface
@@ -29,6 +30,7 @@ from nipype_rsa.io.features import open_stimulus_table
 from nipype_rsa.io.hdf5 import load_rdms
 from nipype_rsa.io.names import as_label
 from nipype_rsa.io.outputs import Outputs, with_names
+from nipype_rsa.io.provenance import REGION_ROLES
 from nipype_rsa.io.store import PatternStore
 
 _SETTLED_BY_RDM_FILE = ("trials", "mask", "atlas", "atlas_labels", "searchlight_radius", *RDMOptions.options())
@@ -56,9 +58,16 @@ class BuildRDM(RegionInterface):
     def work(self, folder: Path) -> dict[str, Any]:
         trials = self.read_trials()
         across = self.prepare(trials) if self.inputs.across_runs else None
+        named = self.read_regions(*self.read_geometry())
+        if across:
+            check_rdm_size(across, named.regions)
         store = self.open_store(folder, trials)
-        named = self.read_regions(store.grid, store.mask)
-        outputs = self.outputs_in(folder, {"Warnings": store.warnings()}, "atlas")
+        metadata = {
+            "Estimates": store.content,
+            "Checksums": self.checksums(*REGION_ROLES),
+            "Warnings": store.warnings(),
+        }
+        outputs = self.outputs_in(folder, metadata, "atlas")
         names = np.array(list(named.names.values())) if named.names else None
 
         def write(place: str, patterns: PatternStore, distances: Distances) -> str:
@@ -102,7 +111,8 @@ class CompareRDM(AnalysisInterface):
 
     def prepare(self, trials: pd.DataFrame) -> Prepared:
         conditions, runs = self.trial_labels(trials)
-        models, test = self._models(conditions, trials), self.options(PermutationOptions)
+        check_limit("conditions in an RDM", len(trials) if self.inputs.vector else conditions.n_distinct)
+        models, test = self._models(conditions, trials), self.test_options()
         if self.inputs.vector:
             metric, keep_trials = _single_trial_metric(self.get("rdm_metric")), not self.get("searchlight_radius")
             analysis: Analysis = VectorRSA(conditions, runs, models, metric, self._method, test, keep_trials)
@@ -129,6 +139,9 @@ class CompareRDM(AnalysisInterface):
     def export(
         self, outputs: Outputs, result: Result, prepared: Prepared, store: PatternStore, named: NamedRegions
     ) -> dict[str, Any]:
+        if result.trials is not None:
+            shown = describe_trials(store.trials).drop(columns=result.trials.columns, errors="ignore")
+            result.trials = result.trials.join(shown, on="trial")
         written = self._tables(outputs, result, prepared.stimuli, named.names)
         if named.names is None:
             names = {

@@ -1,5 +1,6 @@
 """Reading derivatives back, for the group level, the reports and the summary."""
 
+import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ import pandas as pd
 from nipype_rsa.core.errors import InputError, first_few, repeated
 from nipype_rsa.core.metrics import MEASURES
 from nipype_rsa.core.rdm.comparison import score_columns
-from nipype_rsa.io.files import read_json
+from nipype_rsa.io.files import check_present, read_json
 from nipype_rsa.io.grids import Grid, open_grid
 from nipype_rsa.io.hdf5 import FORMAT_VERSION
 from nipype_rsa.io.names import RUN_ENTITIES, beside, entities, natural_order, stem
@@ -144,17 +145,29 @@ class Stored:
         return open_grid(self.images[0])
 
     @cached_property
+    def maps(self) -> dict[str, Path]:
+        """A searchlight's maps, by the column of the scores that each is."""
+        sidecars = {path: read_sidecar(path) for path in self.images}
+        return {MAP_STATISTICS[own["Statistic"]] + own["Measure"]: path for path, own in sidecars.items()}
+
+    @cached_property
     def scores(self) -> pd.DataFrame:
         """Indexed by region, or for a searchlight by grid element."""
-        if self.key.atlas:
-            if self.table is None:
-                raise InputError(f"{self.files[0].parent}: the table of {self.key.title} is missing; run it again")
-            return read_results(self.table).set_index("index")
-        columns = {}
-        for path in self.images:
-            sidecar = read_sidecar(path)
-            columns[MAP_STATISTICS[sidecar["Statistic"]] + sidecar["Measure"]] = self.grid.read(path)[:, 0]
-        return pd.DataFrame(columns, dtype=np.float64).dropna(how="all")
+        if not self.key.atlas:
+            columns = {column: self.grid.read(path)[:, 0] for column, path in self.maps.items()}
+            return pd.DataFrame(columns, dtype=np.float64).dropna(how="all")
+        if self.table is None:
+            raise InputError(f"{self.files[0].parent}: the table of {self.key.title} is missing; run it again")
+        table = read_results(self.table)
+        n_written = read_sidecar(self.table).get("RowCount", len(table))
+        if "index" not in table or len(table) != n_written or not self.table.read_bytes().endswith(b"\n"):
+            raise InputError(f"{self.table}: it is cut short, or has been edited; run its analysis again")
+        return table.set_index("index")
+
+    def check_draws(self) -> None:
+        """Refuse a permutation test whose draws are lost."""
+        if self.settings["n_permutations"] and not self.null:
+            raise InputError(f"{self.owner}: the draws of {self.key.title} are missing; run it again")
 
 
 def read_sidecar(path: Path) -> dict[str, Any]:
@@ -166,7 +179,24 @@ def read_sidecar(path: Path) -> dict[str, Any]:
 
 def collect(folder: Path) -> list[Stored]:
     """The analyses and runs under a participant's folder or the group's. Scores of single runs are left out."""
+    if folder.exists() and not os.access(folder, os.R_OK | os.X_OK):
+        raise InputError(f"{folder}: you have no permission to read it")
     return grouped(folder.rglob("[!.]*"))
+
+
+def check_none_lost(folder: Path, task: str | None) -> None:
+    """Refuse a participant's scores that have lost their sidecar, and sidecars that have lost their scores."""
+    kinds = defaultdict(set)
+    for path in folder.glob("func/sub-*_task-*_space-*"):
+        wanted = task is None or entities(path).get("task") == task.removeprefix("task-")
+        if wanted and stem(path).endswith(("_metrics", "_rsa", "_statmap")) and not _is_of_one_run(path):
+            check_present(path)
+            kinds[beside(path, "")].add("sidecar" if path.suffix == ".json" else "data file")
+    for path, found in sorted(kinds.items()):
+        if missing := {"sidecar", "data file"} - found:
+            raise InputError(
+                f"{path}.*: its {missing.pop()} is missing. Run the participant level again for {folder.name}"
+            )
 
 
 def scored(stored: Iterable[Stored]) -> list[Stored]:

@@ -3,12 +3,13 @@
 import hashlib
 import json
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from nipype_rsa.core.errors import InputError, blame
 
@@ -28,6 +29,8 @@ def reading(path: str | Path) -> Iterator[None]:
             yield
         except (InputError, MemoryError):
             raise
+        except PermissionError:
+            raise InputError("you have no permission to read it") from None
         except UnicodeError:
             raise InputError("it is not UTF-8 text; save it as UTF-8 (in Excel: CSV UTF-8)") from None
         except Exception as error:
@@ -66,10 +69,34 @@ def write_text(path: Path, text: str) -> None:
         temporary.unlink(missing_ok=True)
 
 
-def state(path: str | Path) -> tuple[str, int, int, int]:
-    """What changes whenever a file does."""
+class FileState(NamedTuple):
+    """What changes whenever a file does. A copy can keep the size and the modification time, but not the rest."""
+
+    path: str
+    size: int
+    modified: int
+    changed: int
+    inode: int
+
+
+def state(path: str | Path) -> FileState:
     status = Path(path).stat()
-    return os.fspath(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return FileState(os.fspath(path), status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino)
+
+
+def digest(*parts: object) -> str:
+    """A short fingerprint of plain values."""
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def without_folders(text: str) -> str:
+    """Cut each absolute path in a message down to its last name: outputs get shared, and paths are private."""
+    for start in reversed([found.start() for found in re.finditer(r"(?<![\w./])/", text)]):
+        # Folders may have spaces in their names, so only the file system can say where a path ends.
+        ends = [start + found.end() for found in re.finditer("/", text[start:])][1:]
+        if folders := [end for end in ends if os.path.isdir(text[start:end])]:  # noqa: PTH112
+            text = text[:start] + text[folders[-1] :]
+    return text
 
 
 def checksum(path: str | Path) -> str:
@@ -77,6 +104,6 @@ def checksum(path: str | Path) -> str:
 
 
 @lru_cache(maxsize=4096)
-def _checksum(file_state: tuple[str, int, int, int]) -> str:
-    with Path(file_state[0]).open("rb") as file:
+def _checksum(file_state: FileState) -> str:
+    with reading(file_state.path), Path(file_state.path).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]

@@ -9,8 +9,8 @@ from nipype_rsa.core.errors import count, first_few
 from nipype_rsa.core.group import least_p
 from nipype_rsa.core.inference import ALPHA
 from nipype_rsa.core.metrics import direction
-from nipype_rsa.io.cohort import differences_in_method
 from nipype_rsa.io.collection import SCORED, Stored
+from nipype_rsa.io.likeness import why_not_comparable
 
 #: The metrics that tables show, from the easiest to read.
 SHORT_NAMES = {
@@ -113,7 +113,7 @@ def topics_of(stored: Sequence[Stored]) -> dict[str, str]:
 
 
 def _are_comparable(first: Stored, second: Stored) -> bool:
-    return first.key.same_but_for_model(second.key) and not differences_in_method(first, second)
+    return first.key.same_but_for_model(second.key) and not why_not_comparable([first], [second])
 
 
 def _winners(one: Stored, found: pd.DataFrame, measure: str) -> str:

@@ -43,7 +43,7 @@ def load_null(path: str | Path) -> dict[str, np.ndarray]:
 def save(record: RDMs | Predictions | RDMVectors, path: str | Path) -> None:
     """Save RDMs, predictions or RDM vectors."""
     with created(path, type(record).__name__) as file:
-        put(file, {item.name: getattr(record, item.name) for item in fields(record)})
+        put_record(file, record)
 
 
 @contextmanager
@@ -83,6 +83,14 @@ def get(group: h5py.Group, name: str) -> Any:
     return group[name].asstr()[:].astype(str) if is_text else group[name][:]
 
 
+def put_record(group: h5py.Group, record: RDMs | Predictions | RDMVectors) -> None:
+    put(group, {item.name: getattr(record, item.name) for item in fields(record)})
+
+
+def get_record(group: h5py.Group, kind: Any) -> Any:
+    return kind(**{item.name: get(group, item.name) for item in fields(kind)})
+
+
 def _load(kind: type[Record], path: str | Path) -> Record:
     with opened(path, kind.__name__) as file:
-        return kind(**{item.name: get(file, item.name) for item in fields(kind)})
+        return get_record(file, kind)

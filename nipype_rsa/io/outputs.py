@@ -39,7 +39,7 @@ class Outputs:
         return str(path)
 
     def table(self, name: str, table: pd.DataFrame, **metadata: Any) -> str:
-        write_table(table, path := self.add(name, **metadata))
+        write_table(table, path := self.add(name, RowCount=len(table), **metadata))
         return path
 
     def record(self, name: str, record: Any, **metadata: Any) -> str:
@@ -86,7 +86,7 @@ def file_family(kind: str, atlas: str | None) -> list[str]:
         return ["*"] if atlas else ["desc-null_*", *(f"meas-{as_label(name)}_*" for name in MEASURES)]
     if kind in ("standard", "vector"):
         return [f"desc-{kind}*_rsa.*"] if atlas else [f"desc-{kind}*_rsa.*", f"model-*_meas-{kind}rsa*"]
-    return []
+    return ["stat-*_relmat.*"] if kind == "rdm" else []
 
 
 def with_names(table: pd.DataFrame, names: dict[int, str]) -> pd.DataFrame:

@@ -14,6 +14,8 @@ from typing import Any, NamedTuple
 
 from nipype.pipeline.plugins.base import DistributedPluginBase
 
+from nipype_rsa.core.errors import OUT_OF_MEMORY
+
 
 class Failure(NamedTuple):
     node: Any
@@ -28,6 +30,8 @@ class Failure(NamedTuple):
             return bad_input[-1]
         if full_disk := re.search(r"No space left on device|Disk quota exceeded|File too large", self.traceback):
             cause = f"{full_disk[0]}, in the work or output directory"
+        elif re.search(r"MemoryError\b|Cannot allocate memory", self.traceback):
+            cause = OUT_OF_MEMORY
         elif own := [": ".join(error) for error in raised if "NodeExecution" not in error[0]]:
             cause = own[-1].removeprefix("RuntimeError: ")
         else:

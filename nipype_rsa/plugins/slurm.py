@@ -1,8 +1,10 @@
 """Running on a SLURM cluster."""
 
 import hashlib
+import itertools
 import math
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -12,7 +14,7 @@ import traceback
 import uuid
 from collections import Counter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from nipype import logging
 from nipype.pipeline.plugins import slurm
@@ -32,9 +34,18 @@ _ENDED = {
     "PREEMPTED",
     "TIMEOUT",
 }
+_JOB_LINE = re.compile(r"^(\d+) (\S+)$", re.MULTILINE)
 _GONE = "no longer in the queue"
 # How long squeue may keep failing before the jobs count as lost.
 _PATIENCE_SECONDS = 900
+
+
+class _Job(NamedTuple):
+    """``cluster`` is "" unless ``--clusters`` sent it to one. Each cluster numbers its own jobs."""
+
+    id: str
+    cluster: str
+    node_file: Path
 
 
 class SLURMPlugin(Mended, slurm.SLURMPlugin):
@@ -48,7 +59,8 @@ class SLURMPlugin(Mended, slurm.SLURMPlugin):
         if not shutil.which("sbatch"):
             raise InputError("sbatch was not found: the SLURM plugin must run where jobs can be submitted")
         super().__init__(plugin_args={"max_jobs": 200, "poll_seconds": 5} | (plugin_args or {}))
-        self._jobs: dict[int, Path] = {}
+        self._jobs: dict[int, _Job] = {}
+        self._task_ids = itertools.count(1)
         self._refusals: dict[int, str] = {}
         self._ended: dict[int, tuple[str, float]] = {}
         self._activity = ""
@@ -56,8 +68,8 @@ class SLURMPlugin(Mended, slurm.SLURMPlugin):
         self._last_poll = self._last_answer = time.monotonic()
 
     def stop_work(self) -> None:
-        if self._jobs:
-            subprocess.run(["scancel", *map(str, self._jobs)], capture_output=True, check=False)
+        for cluster in self._clusters():
+            _call("scancel", *(job.id for job in self._jobs.values() if job.cluster == cluster), cluster=cluster)
         self._jobs = {}
 
     def activity(self) -> str:
@@ -68,13 +80,14 @@ class SLURMPlugin(Mended, slurm.SLURMPlugin):
             node_file, script = self._write_job(node, updatehash)
         except OSError:
             return self._refused(traceback.format_exc())
-        command = ["sbatch", "--parsable", *self._arguments(node, node_file), str(script)]
-        answer = subprocess.run(command, capture_output=True, text=True, check=False, start_new_session=True)
+        answer = _call("sbatch", "--parsable", *self._arguments(node, node_file), str(script))
         if answer.returncode:
             return self._refused(f"SLURM refused the job: {' '.join(answer.stderr.split())}")
-        self._jobs[job := int(answer.stdout.split()[-1].split(";")[0])] = node_file
-        logging.getLogger("nipype.workflow").info("%s is SLURM job %d", node.fullname, job)
-        return job
+        job_id, _, cluster = answer.stdout.split()[-1].partition(";")
+        taskid = next(self._task_ids)
+        self._jobs[taskid] = _Job(job_id, cluster, node_file)
+        logging.getLogger("nipype.workflow").info("%s is SLURM job %s", node.fullname, job_id)
+        return taskid
 
     def _result_of(self, taskid: int) -> dict[str, Any] | None:
         if taskid in self._refusals:
@@ -83,7 +96,7 @@ class SLURMPlugin(Mended, slurm.SLURMPlugin):
             return None
         # Shared file systems are as easy to overload as the scheduler.
         self._next_look[taskid] = now + max(0.2, len(self._jobs) / 50)
-        node_file = self._jobs[taskid]
+        job_id, _, node_file = self._jobs[taskid]
         if (outcome := outcome_file(node_file)).exists():
             return {"result": None, "traceback": [text] if (text := outcome.read_text()) else None}
         self._poll(now)
@@ -93,7 +106,7 @@ class SLURMPlugin(Mended, slurm.SLURMPlugin):
             return None
         log = node_file.with_suffix(".log")
         last_lines = " ".join(log.read_text(errors="replace").split())[-400:] if log.exists() else ""
-        return failed(f"SLURM job {taskid} ended without a result: {state}. {last_lines}".strip())
+        return failed(f"SLURM job {job_id} ended without a result: {state}. {last_lines}".strip())
 
     def _clear_task(self, taskid: int) -> None:
         self._jobs.pop(taskid, None)
@@ -126,23 +139,35 @@ class SLURMPlugin(Mended, slurm.SLURMPlugin):
         ]
 
     def _refused(self, message: str) -> int:
-        self._refusals[number := -1 - len(self._refusals)] = message
-        return number
+        taskid = next(self._task_ids)
+        self._refusals[taskid] = message
+        return taskid
+
+    def _clusters(self) -> set[str]:
+        return {job.cluster for job in self._jobs.values()}
 
     def _poll(self, now: float) -> None:
         if now - self._last_poll < self.plugin_args["poll_seconds"]:
             return
-        command = ["squeue", "--noheader", "--all", "--states=all", f"--user={os.getuid()}", "--format=%A %T"]
-        answer = subprocess.run(command, capture_output=True, text=True, check=False, start_new_session=True)
+        query = "squeue", "--noheader", "--all", "--states=all", f"--user={os.getuid()}", "--format=%A %T"
+        answers = {cluster: _call(*query, cluster=cluster) for cluster in self._clusters()}
         self._last_poll = time.monotonic()
-        if answer.returncode and now - self._last_answer < _PATIENCE_SECONDS:
+        if not any(answer.returncode for answer in answers.values()):
+            self._last_answer = now
+        elif now - self._last_answer < _PATIENCE_SECONDS:
             return
-        self._last_answer = now
-        states = dict(line.split() for line in answer.stdout.splitlines())
-        tally = Counter(states.get(str(job), "ending").lower() for job in self._jobs)
+        listed = {cluster: dict(_JOB_LINE.findall(answer.stdout)) for cluster, answer in answers.items()}
+        tally = Counter(listed[job.cluster].get(job.id, "ending").lower() for job in self._jobs.values())
         self._activity = "SLURM jobs: " + ", ".join(f"{n} {state}" for state, n in sorted(tally.items()))
-        for job in self._jobs:
-            if (state := states.get(str(job), _GONE)) in _ENDED or state == _GONE:
-                self._ended.setdefault(job, (f"{state} {answer.stderr}".strip(), now))
+        for taskid, job in self._jobs.items():
+            if (state := listed[job.cluster].get(job.id, _GONE)) in _ENDED or state == _GONE:
+                self._ended.setdefault(taskid, (f"{state} {answers[job.cluster].stderr}".strip(), now))
             else:
-                self._ended.pop(job, None)
+                self._ended.pop(taskid, None)
+
+
+def _call(program: str, *arguments: str, cluster: str = "") -> "subprocess.CompletedProcess[str]":
+    """Run one of SLURM's commands, without the user's standing filters, which would hide our jobs from it."""
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("SQUEUE_", "SCANCEL_"))}
+    command = [program, *([f"--clusters={cluster}"] if cluster else []), *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=False, start_new_session=True, env=environment)

@@ -53,7 +53,7 @@ def of_group(one: Stored, cohort: Cohort | None) -> Card:
 def _pooled_null(one: Stored, cohort: Cohort, measure: str) -> Result:
     """Of the best regions alone."""
     best = np.argsort(-direction(measure, one.scores) * one.scores[measure].to_numpy())[:_N_REGIONS]
-    with cohort.tested(measure) as (_, draws):
-        pooled = pool_draws([Draws(values, rows[best]) for values, rows in draws])[0]
+    _, draws = cohort.tested(measure)
+    pooled = pool_draws([Draws(values, rows[best]) for values, rows in draws])[0]
     scores = one.scores.iloc[best]
     return Result(scores.assign(**{f"p_{measure}": scores[f"p_stimuli_{measure}"]}), {}, null={measure: pooled})

@@ -14,6 +14,7 @@ from nipype_rsa._version import __version__
 from nipype_rsa.core.inference import moments
 from nipype_rsa.io.cohort import Cohort
 from nipype_rsa.io.collection import Stored, collect, scored
+from nipype_rsa.io.files import without_folders
 from nipype_rsa.io.findings import comparable_sets, headline_measures, warnings_of
 from nipype_rsa.reports import evidence, quality, results
 from nipype_rsa.reports.card import Card
@@ -109,7 +110,7 @@ def _page(
         methods=described,
         versions={"nipype_rsa": __version__} | {name: version(name) for name in _LIBRARIES},
         command=command,
-        failures=failures,
+        failures=[without_folders(message) for message in failures],
     )
 
 

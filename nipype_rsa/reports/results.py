@@ -10,9 +10,10 @@ from nipype_rsa.core.errors import count
 from nipype_rsa.core.inference import ALPHA
 from nipype_rsa.core.metrics import chance
 from nipype_rsa.core.results import Result
-from nipype_rsa.io.cohort import NATIVE_SPACES, Cohort
+from nipype_rsa.io.cohort import Cohort
 from nipype_rsa.io.collection import Stored
 from nipype_rsa.io.findings import SHORT_NAMES, best_first, headline_measures, score_headings, side_by_side, verdict
+from nipype_rsa.io.likeness import NATIVE_SPACES
 from nipype_rsa.io.surfaces import SurfaceGrid
 from nipype_rsa.reports import brains, figures
 from nipype_rsa.reports.card import Card

@@ -2,15 +2,18 @@
 
 from collections.abc import Sequence
 from copy import deepcopy
+from fractions import Fraction
 
 from nipype import IdentityInterface, Merge, Node, Workflow
 
-from nipype_rsa.interfaces.regions import RegionInterface
+from nipype_rsa.core.errors import InputError
+from nipype_rsa.interfaces.analysis import AnalysisInterface
+from nipype_rsa.io.parts import COVER_ONCE
 from nipype_rsa.workflows.nodes import CheckedNode, local_node
 
 
 def init_analysis_wf(
-    interface: RegionInterface,
+    interface: AnalysisInterface,
     *,
     parts: Sequence[tuple[int, int, int, int]] = (),
     memory_gb: float = 1.0,
@@ -44,6 +47,7 @@ def init_analysis_wf(
     inputnode = Node(IdentityInterface(["patterns"]), "inputnode")
     outputnode = Node(IdentityInterface(["out_files"]), "outputnode")
     if parts:
+        _check_parts(interface, parts)
         final = CheckedNode(deepcopy(interface), "join", mem_gb=join_gb)
         listing = local_node(Merge(len(parts)), "list_parts")
         workflow.connect(listing, "out", final, "part_files")
@@ -57,3 +61,14 @@ def init_analysis_wf(
     workflow.connect(inputnode, "patterns", final, "patterns")
     workflow.connect(final, "out_files", outputnode, "out_files")
     return workflow
+
+
+def _check_parts(interface: AnalysisInterface, parts: Sequence[tuple[int, int, int, int]]) -> None:
+    """What can be told before the regions are known. The joining checks each region."""
+    for part in parts:
+        interface.check_part(part)
+    n_draws = interface.test_options().n_permutations
+    observed = sum(Fraction(1, n_shares) for _, n_shares, first, _ in parts if first == 0)
+    drawn = sum(Fraction(stop - first, n_shares) for _, n_shares, first, stop in parts)
+    if observed != 1 or drawn != n_draws:
+        raise InputError(f"{COVER_ONCE}: there are {n_draws:,} draws, and the parts are {list(parts)}")

@@ -1,7 +1,7 @@
 """The group level."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -12,11 +12,13 @@ from nipype_rsa.core.errors import InputError, Problems, first_few
 from nipype_rsa.core.settings import GroupOptions
 from nipype_rsa.interfaces.group import GroupTest
 from nipype_rsa.interfaces.publish import Publish
-from nipype_rsa.io.cohort import check_alike, differences_in_method, has_ceilings, rdms_fit
-from nipype_rsa.io.collection import Key, Stored, collect, scored
+from nipype_rsa.io.cohort import has_ceilings
+from nipype_rsa.io.collection import Key, Stored, check_none_lost, collect, scored
 from nipype_rsa.io.discovery import choose, participants_in
+from nipype_rsa.io.likeness import check_alike, rdms_fit, why_not_comparable
 from nipype_rsa.io.names import SPACE_ENTITIES, entities, joined, stem
 from nipype_rsa.io.outputs import file_family
+from nipype_rsa.io.publishing import unfinished_mark
 from nipype_rsa.workflows import sizing
 from nipype_rsa.workflows.nodes import CheckedNode, local_node, node_name, top_workflow
 
@@ -24,6 +26,7 @@ from nipype_rsa.workflows.nodes import CheckedNode, local_node, node_name, top_w
 def init_group_wf(
     output_dir: str | Path,
     *,
+    bids_dir: str | Path | None = None,
     participant_label: Sequence[str] = (),
     task: str | None = None,
     space: str | None = None,
@@ -37,6 +40,8 @@ def init_group_wf(
     ----------
     output_dir : path
         Holds the participants' derivatives, and gets the ``group`` folder.
+    bids_dir : path
+        The raw dataset. If it is given, its participants who have no results are named.
     participant_label, task, space
         What to include; by default everything.
     group_test : {"both", "participants"}
@@ -47,29 +52,51 @@ def init_group_wf(
     Raises
     ------
     InputError
-        If participants were analysed with different settings, or their maps are in native spaces.
+        If participants were analysed with different settings or files, if their results are damaged or their last
+        analysis did not finish, or if their maps are in native spaces.
     """
     output_dir, options = Path(output_dir).absolute(), GroupOptions(group_test).settings()
     options |= {"mesh": Path(mesh).absolute()} if mesh else {}
-    stored = _stored(output_dir, participant_label, task, space)
+    subjects = _subjects(output_dir, participant_label)
+    stored = _stored(output_dir, subjects, task, space)
     cohorts = _cohorts(stored, output_dir)
     workflow = top_workflow(name, output_dir)
-    notes: dict[Key, list[str]] = defaultdict(list)
+    if bids_dir and not participant_label:
+        subjects = list(dict.fromkeys([*subjects, *participants_in(Path(bids_dir))]))
+    notes = {key: _absences(subjects, members) for key, members in cohorts.items()}
     comparisons = list(_comparisons(cohorts, notes))
     for key, members in cohorts.items():
         inputs = options | _ceiling_inputs(key, members, stored, notes[key])
         _add_test(workflow, output_dir, key, list(members.values()), [], inputs | {"notes": notes[key]})
     for key, first, second in comparisons:
-        _add_test(workflow, output_dir, key, first, second, options)
+        absences = _absences(subjects, [one.subject for one in first])
+        _add_test(workflow, output_dir, key, first, second, options | {"notes": absences})
     _add_tidying(workflow, output_dir, {*cohorts, *(key for key, _, _ in comparisons)})
     return workflow
 
 
-def _stored(output_dir: Path, labels: Sequence[str], task: str | None, space: str | None) -> list[Stored]:
+def _subjects(output_dir: Path, labels: Sequence[str]) -> list[str]:
     present, labels = participants_in(output_dir), [label.removeprefix("sub-") for label in labels]
     if unknown := [label for label in labels if label not in present]:
         raise InputError(f"{output_dir}: it has no results of participant {first_few(unknown)}")
-    stored = [one for subject in dict.fromkeys(labels or present) for one in collect(output_dir / f"sub-{subject}")]
+    # A participant whose inputs were refused has a report, and no folder.
+    reported = sorted(path.stem.removeprefix("sub-") for path in output_dir.glob("sub-*.html"))
+    return list(dict.fromkeys(labels or [*present, *reported]))
+
+
+def _absences(subjects: Sequence[str], members: Collection[str]) -> list[str]:
+    absent = [f"sub-{subject}" for subject in subjects if subject not in members]
+    return [f"Left out for having no results of this analysis: {', '.join(absent)}."] if absent else []
+
+
+def _stored(output_dir: Path, subjects: Sequence[str], task: str | None, space: str | None) -> list[Stored]:
+    stored, problems = [], Problems()
+    for subject in subjects:
+        with problems.collect():
+            stored += collect(output_dir / f"sub-{subject}")
+            check_none_lost(output_dir / f"sub-{subject}", task)
+    if problems:
+        raise InputError("\n".join(problems))
     for what, asked in (("task", task), ("space", space)):
         if asked and stored:
             chosen = choose(what, asked, {getattr(one.key, what) for one in stored})
@@ -89,8 +116,15 @@ def _cohorts(stored: list[Stored], output_dir: Path) -> dict[Key, dict[str, Stor
             f"{found}. Run the participant level first"
         )
     problems = Problems()
-    for members in cohorts.values():
+    for key, members in cohorts.items():
         with problems.collect():
+            if failed := [
+                one.owner for one in members.values() if unfinished_mark(output_dir, one.subject, key).exists()
+            ]:
+                raise InputError(
+                    f"{key.title}: the last call for {', '.join(failed)} failed or has not finished, so the results "
+                    "may be out of date. Run it again, or choose the others with --participant-label"
+                )
             check_alike(list(members.values()))
     if problems:
         raise InputError("\n".join(problems))
@@ -105,10 +139,8 @@ def _comparisons(
         subjects = [subject for subject in by_key[first] if subject in by_key[second]]
         if first.same_but_for_model(second) and len(subjects) > 1:
             sides = [by_key[first][subject] for subject in subjects], [by_key[second][subject] for subject in subjects]
-            if differing := differences_in_method(sides[0][0], sides[1][0]):
-                notes[first].append(
-                    f"It is not compared with {second.model}, as they differ in {', '.join(differing)}."
-                )
+            if cause := why_not_comparable(*sides):
+                notes[first].append(f"It is not compared with {second.model}, as {cause}.")
             else:
                 yield first._replace(kind="comparison", model=f"{first.model} minus {second.model}"), *sides
 

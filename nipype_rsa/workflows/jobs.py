@@ -17,7 +17,8 @@ from nipype_rsa.interfaces.analysis import AnalysisInterface
 from nipype_rsa.interfaces.regions import RegionInterface, ResampleAtlas
 from nipype_rsa.io.atlases import atlas_files, check_space, load_regions
 from nipype_rsa.io.collection import Key
-from nipype_rsa.io.files import checksum, reading
+from nipype_rsa.io.files import checksum
+from nipype_rsa.io.provenance import checksums_by_template
 from nipype_rsa.workflows import sizing
 from nipype_rsa.workflows.nodes import those_set
 from nipype_rsa.workflows.sources import Patterns
@@ -49,6 +50,7 @@ class _RegionSet:
     inputs: dict[str, Any]
     regions: Regions
     source: str | None
+    checksums: dict[str, str]
 
 
 @dataclass(eq=False)
@@ -96,7 +98,7 @@ class JobPlanner:
                 mesh = study.mesh and for_subject(study.mesh, self.subject)
                 named = load_regions(self.patterns.grid, self.patterns.mask, radius=study.searchlight, mesh=mesh)
                 inputs = those_set(searchlight_radius=study.searchlight, mesh=mesh)
-                found.append(_RegionSet("", inputs, named.regions, None))
+                found.append(_RegionSet("", inputs, named.regions, None, self._checksums("mesh", study.mesh)))
         return found
 
     def _atlas(self, name: str, template: str | Path | None) -> _RegionSet:
@@ -106,7 +108,9 @@ class JobPlanner:
         lookup = self.study.atlas_labels.get(name) and for_subject(self.study.atlas_labels[name], self.subject)
         named = load_regions(self.patterns.grid, self.patterns.mask, files, lookup)
         inputs = those_set(atlas=files, atlas_labels=lookup)
-        return _RegionSet(name, inputs, named.regions, _identity(template) if template else None)
+        checksums = self._checksums("atlas", template)
+        checksums |= self._checksums("atlas_labels", self.study.atlas_labels.get(name))
+        return _RegionSet(name, inputs, named.regions, _identity(template) if template else None, checksums)
 
     def _feature_job(self, role: str, name: str, regions: _RegionSet) -> Job:
         study, template = self.study, getattr(self.study, role)[name]
@@ -120,6 +124,7 @@ class JobPlanner:
         )
         interface = node(**inputs, **study.inputs_of(node), **regions.inputs)
         job = self._job(f"fit_{name}", interface, regions, "feature", name, **{role: _identity(template)})
+        job.metadata["Checksums"] |= self._checksums(role, template)
         return self._checked(job, interface, regions)
 
     def _rsa_job(self, kind: str, regions: _RegionSet) -> Job:
@@ -136,7 +141,10 @@ class JobPlanner:
             **regions.inputs,
         )
         sources = {name: _identity(template) for name, template in templates.items()}
-        return self._checked(self._job(kind, interface, regions, kind, model_rdms=sources), interface, regions)
+        job = self._job(kind, interface, regions, kind, model_rdms=sources)
+        for name, template in templates.items():
+            job.metadata["Checksums"] |= self._checksums(f"model {name}", template)
+        return self._checked(job, interface, regions)
 
     def _rdm_job(self, regions: _RegionSet) -> Job | None:
         by_run = self.trials.groupby("run")["stimulus"].nunique()
@@ -173,7 +181,13 @@ class JobPlanner:
     ) -> Job:
         name = f"{step}_atlas_{regions.atlas}" if regions.atlas else f"{step}_searchlight"
         key = Key(self.task, self.space, kind, regions.atlas, model, run="")
-        return Job(name, interface, key, {"atlas": regions.source} | settings)
+        return Job(name, interface, key, {"atlas": regions.source} | settings, {"Checksums": dict(regions.checksums)})
+
+    def _checksums(self, role: str, template: str | Path | None) -> dict[str, str]:
+        if template is None:
+            return {}
+        path = for_subject(template, self.subject)
+        return checksums_by_template(role, Path(template), atlas_files(path) if role == "atlas" else [path])
 
     def _checked(self, job: Job, interface: AnalysisInterface, regions: _RegionSet) -> Job:
         prepared = interface.prepare(self.trials)
@@ -183,6 +197,8 @@ class JobPlanner:
         job.size = sizing.of_analysis(prepared.analysis, regions.regions, len(self.trials), self.study)
         how = settings.get("folds") or f"{settings['rdm_metric']} distances, {settings['rsa_method']}"
         job.summary = f"{count(len(regions.regions), 'region' if regions.atlas else 'sphere')}; {how}"
+        if n_features := settings.get("n_features"):
+            job.summary = f"{count(n_features, 'feature')}; {job.summary}"
         if n_draws := settings.get("n_permutations"):
             job.summary += f"; {n_draws:,} {settings['permutation_scheme']} permutations"
         if prepared.plan and regions.atlas and not prepared.plan.one_fold_per_run:
@@ -195,9 +211,15 @@ class JobPlanner:
         return path
 
 
+def asked_analyses(study: Study, task: str, space: str) -> list[Key]:
+    """The analyses with scores that a study asks of each participant, known without reading any file."""
+    atlases = [*study.atlases, *([""] if study.searchlight is not None else [])] or ["brain"]
+    models = [("feature", name) for name in (*study.features, *study.similarity)]
+    models += [(kind, "") for kind, asked in (("standard", study.compares_rdms), ("vector", study.vector_rsa)) if asked]
+    return [Key(task, space, kind, atlas, model, run="") for atlas in atlases for kind, model in models]
+
+
 def _identity(template: str | Path) -> str:
-    """What the group level compares: a file's name and checksum, or the name alone if participants have their own."""
-    if not Path(template).is_file():
-        return Path(template).name
-    with reading(template):
-        return f"{Path(template).name} (sha256 {checksum(template)})"
+    """A file's name and checksum, or the name alone of a folder, a pattern or each participant's own file."""
+    path = Path(template)
+    return f"{path.name} (sha256 {checksum(path)})" if path.is_file() else path.name

@@ -36,7 +36,10 @@ def local_node(interface: Any, name: str) -> "CheckedNode":
 
 
 class CheckedNode(Node):
-    """Runs again if one of its outputs has been deleted, and keeps the sidecars of those that it has."""
+    """Runs again unless its outputs are all in its own folder, and keeps their sidecars.
+
+    A work directory that was copied or moved names the outputs in the original, which may have changed since.
+    """
 
     def __init__(self, interface: Any, name: str, **options: Any) -> None:
         super().__init__(interface, name, **options)
@@ -44,11 +47,13 @@ class CheckedNode(Node):
 
     def is_cached(self, rm_outdated: bool = False) -> tuple[bool, bool]:
         cached, updated = super().is_cached(rm_outdated)
-        return (False, False) if updated and not self._outputs_exist() else (cached, updated)
+        return (False, False) if updated and not self._holds_its_outputs() else (cached, updated)
 
-    def _outputs_exist(self) -> bool:
+    def _holds_its_outputs(self) -> bool:
+        folder = Path(self.output_dir())
         try:
-            outputs = load_resultfile(Path(self.output_dir(), f"result_{self.name}.pklz"), resolve=False).outputs.get()
+            outputs = load_resultfile(folder / f"result_{self.name}.pklz", resolve=False).outputs.get()
         except Exception:
             return False
-        return all(Path(path).exists() for path in strings_in(outputs) if Path(path).is_absolute())
+        paths = [path for path in map(Path, strings_in(outputs)) if path.is_absolute()]
+        return all(path.is_relative_to(folder) and path.exists() for path in paths)

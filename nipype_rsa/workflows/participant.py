@@ -9,14 +9,14 @@ from nipype_rsa.core.errors import InputError
 from nipype_rsa.interfaces import EstimateTrials
 from nipype_rsa.interfaces.analysis import AnalysisInterface
 from nipype_rsa.interfaces.patterns import GatherPlanned
-from nipype_rsa.interfaces.publish import Publish
+from nipype_rsa.interfaces.publish import BeginParticipant, Publish
 from nipype_rsa.io.derivatives import source_uri
 from nipype_rsa.io.discovery import RunFiles
 from nipype_rsa.io.names import RUN_ENTITIES, SPACE_ENTITIES, joined
 from nipype_rsa.io.outputs import file_family
 from nipype_rsa.workflows import sizing
 from nipype_rsa.workflows.analysis import init_analysis_wf
-from nipype_rsa.workflows.jobs import Job
+from nipype_rsa.workflows.jobs import Job, asked_analyses
 from nipype_rsa.workflows.nodes import CheckedNode, local_node, node_name, those_set, top_workflow
 from nipype_rsa.workflows.plan import ParticipantPlan, plan_study
 from nipype_rsa.workflows.sources import Patterns
@@ -59,9 +59,11 @@ def init_participant_wf(study: Study, plan: ParticipantPlan) -> Workflow:
     """One participant, from a plan that `plan_study` made. It has no inputs, and writes to the output directory."""
     assert plan.patterns
     workflow, patterns = Workflow(participant_wf_name(plan)), plan.patterns
-    gather = _add_patterns(workflow, study, plan, patterns)
+    begin = _beginning(study, plan, patterns)
+    gather = _add_patterns(workflow, study, plan, patterns, begin)
     for job in plan.jobs:
         size, publish = job.size, _job_publisher(study, plan, patterns, job)
+        workflow.connect(begin, "output_dir", publish, "output_dir")
         if isinstance(job.interface, AnalysisInterface):
             analysis = init_analysis_wf(
                 job.interface,
@@ -94,7 +96,22 @@ def memory_estimates(plan: ParticipantPlan) -> dict[str, float]:
     return estimates | {job.name: max(job.size.memory_gb, job.size.join_gb) for job in plan.jobs}
 
 
-def _add_patterns(workflow: Workflow, study: Study, plan: ParticipantPlan, patterns: Patterns) -> CheckedNode:
+def _beginning(study: Study, plan: ParticipantPlan, patterns: Patterns) -> CheckedNode:
+    interface = BeginParticipant(
+        output_dir=str(study.output_dir),
+        links={name: str(path) for name, path in plan.links.items()},
+        subject=plan.subject,
+        analyses=[list(key) for key in asked_analyses(study, plan.task, plan.space)],
+        run_prefixes=[_run_prefix(run.files) for run in patterns.runs],
+    )
+    if not study.estimates_dir:
+        interface.inputs.desc = "denoised" if study.time_series else study.trial_model.trial_model
+    return local_node(interface, "publish_beginning")
+
+
+def _add_patterns(
+    workflow: Workflow, study: Study, plan: ParticipantPlan, patterns: Patterns, begin: CheckedNode
+) -> CheckedNode:
     """Each run's node, and the one that gathers their images."""
     memory, small = memory_estimates(plan), 4 * patterns.grid.size * len(plan.trials) < sizing.TRIVIAL_BYTES
     interface = GatherPlanned(trial_rows=plan.trials.to_dict("list"), **patterns.gather)
@@ -115,6 +132,7 @@ def _add_patterns(workflow: Workflow, study: Study, plan: ParticipantPlan, patte
         used = [path for path in (*run.files.images, run.files.events, run.files.confounds, run.files.mask) if path]
         metadata = {"Kind": "run", "Run": run.files.label, "Sources": [source_uri(path, plan.links) for path in used]}
         publish = _publisher(f"publish_{name}", study, plan, prefix=_run_prefix(run.files), metadata=metadata)
+        workflow.connect(begin, "output_dir", publish, "output_dir")
         image = "betaseries" if isinstance(run.interface, EstimateTrials) else "denoised"
         workflow.connect([(node, listing, [(image, f"in{number}")]), (node, publish, [("out_files", "in_files")])])
     return gather
@@ -133,6 +151,7 @@ def _job_publisher(study: Study, plan: ParticipantPlan, patterns: Patterns, job:
         study,
         plan,
         metadata,
+        subject=plan.subject,
         prefix=f"sub-{plan.subject}/func/sub-{plan.subject}_task-{plan.task}_{tail}",
         run_prefixes=[_run_prefix(run.files, **own) for run in patterns.runs],
         family=[f"sub-{plan.subject}/**/*_task-{plan.task}_*{tail}_{ending}" for ending in endings],
@@ -144,9 +163,7 @@ def _publisher(
 ) -> CheckedNode:
     metadata = metadata | {"TaskName": plan.task, "Space": plan.space}
     metadata["Settings"] = {"random_seed": study.options.get("random_seed", 0)} | metadata.get("Settings", {})
-    links = {key: str(path) for key, path in plan.links.items()}
-    interface = Publish(output_dir=str(study.output_dir), links=links, metadata=metadata, **destination)
-    return local_node(interface, name)
+    return local_node(Publish(metadata=metadata, **destination), name)
 
 
 def _run_name(files: RunFiles) -> str:

@@ -1,6 +1,5 @@
 """Reports, as a workflow of their own so that they are made even after a failure."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -8,7 +7,7 @@ from nipype import Workflow
 
 from nipype_rsa.interfaces.publish import Publish
 from nipype_rsa.interfaces.report import Report
-from nipype_rsa.io.files import state
+from nipype_rsa.io.files import digest, state
 from nipype_rsa.workflows.nodes import CheckedNode, local_node, node_name, top_workflow
 from nipype_rsa.workflows.study import for_subject
 
@@ -26,9 +25,9 @@ def init_reports_wf(
     workflow = top_workflow(name, output_dir)
     for subject, messages in failures.items():
         folders = [output_dir / f"sub-{subject}"] if subject else [output_dir / "group", *output_dir.glob("sub-*/")]
-        files = sorted(state(path)[:3] for folder in folders for path in folder.rglob("[!.]*.*"))
+        files = sorted(state(path) for folder in folders for path in folder.rglob("[!.]*.*") if path.is_file())
         interface = Report(output_dir=str(output_dir), subject=subject, command=command, failures=list(messages))
-        interface.inputs.contents = hashlib.sha256(repr(files).encode()).hexdigest()
+        interface.inputs.contents = digest(files)
         if mesh and for_subject(mesh, subject).exists():
             interface.inputs.mesh = for_subject(mesh, subject).absolute()
         label = report_label(subject)

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from nipype_rsa import FeatureModel, InputError
+from nipype_rsa import AnalysisWarning, FeatureDesign, FeatureModel, InputError, feature_rsa
 from nipype_rsa.core.feature_analysis import FeatureRSA
 from nipype_rsa.core.folds import PlannedRows, plan_folds
 from nipype_rsa.core.labels import as_labels
@@ -65,3 +65,47 @@ def test_stimulus_folds_refuse_features_tied_to_the_schedule(rng, size, cause):
     with pytest.raises(InputError, match=f"tied to {cause}"):
         FeatureRSA(design, FeatureModel(), PermutationOptions())
     assert FeatureRSA(design, FeatureModel(), PermutationOptions(9, "within")).relabelling.scheme == "within"
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_automatic_folds_can_always_be_fitted(seed):
+    rng = np.random.default_rng(seed)
+    n_runs, n_sets, per_set = rng.integers(2, 9), rng.integers(1, 5), rng.integers(8, 15)
+    shown = [
+        rng.integers(n_sets) * per_set + rng.permutation(per_set)[: rng.choice([2, 99, 99])] for _ in range(n_runs)
+    ]
+    shown[0] = np.arange(per_set * rng.choice([1, n_sets]))
+    stimuli = np.concatenate(shown)
+    folds = plan(stimuli, np.repeat(range(n_runs), list(map(len, shown))))
+    design = folds.design(pd.DataFrame(rng.random((stimuli.max() + 1, 2))))
+    FeatureRSA(design, FeatureModel.for_study({}, folds.can_tune_by_block), PermutationOptions(0, "free"))
+    assert not design.tests_trained_stimuli
+
+
+def test_stimuli_in_half_of_the_runs():
+    assert plan(np.arange(80) % 40, np.arange(80) // 20).kind == "stimulus"
+    few = plan(np.arange(24) % 6, np.arange(24) // 3 % 2 + 2 * (np.arange(24) // 12))
+    assert (few.kind, few.can_tune_by_block) == ("run", False)
+    assert plan(np.arange(160) % 40, np.arange(160) // 40, n_folds=5).n_blocks == 5
+
+
+@pytest.mark.parametrize("ids", [[f"item{k}" for k in range(12)], 100 + np.arange(12), np.arange(12.0)])
+@pytest.mark.parametrize("n_repeats", [1, 2])
+def test_a_dataframe_indexed_by_stimulus_is_joined_by_id(rng, ids, n_repeats):
+    features, shown = pd.DataFrame(rng.random((12, 3)), pd.Index(ids, name="id")), rng.permutation(12 * n_repeats) % 12
+    blocks, stimuli, expected = np.arange(len(shown)) % 3, np.array(ids)[shown], features.to_numpy()[shown]
+    for given in (features, features.iloc[::-1], features.iloc[shown], features.iloc[shown].reset_index(drop=True)):
+        np.testing.assert_array_equal(FeatureDesign(given, blocks, stimuli).features, expected)
+    with pytest.raises(InputError, match="lacks 1 stimulus"):
+        FeatureDesign(features.iloc[1:], blocks, stimuli)
+
+
+def test_a_dataframe_that_may_be_paired_wrongly_never_passes_in_silence(rng):
+    features, blocks = pd.DataFrame(rng.random((12, 3)), np.arange(1, 13)), np.arange(12) % 3
+    with pytest.raises(InputError, match="either the stimuli or the trials"):
+        FeatureDesign(features, blocks, np.arange(12, 0, -1))
+    named = features.set_axis(list("abcdefghijkl"))
+    with pytest.raises(InputError, match="lacks 12 stimuli"):
+        FeatureDesign(named, blocks, named.index + ".png")
+    with pytest.warns(AnalysisWarning, match="Give FeatureDesign the stimuli"):
+        feature_rsa(rng.random((12, 4)), FeatureDesign(named, blocks))

@@ -142,3 +142,62 @@ def test_the_hash_misses_no_change(data, monkeypatch):
     hashes.append(current())
     monkeypatch.setattr("nipype_rsa.interfaces.inputs.__version__", "99")
     assert len({*hashes, current()}) == 5
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        [(0, 1, 0, 4)],
+        [(0, 1, 0, 4), (0, 1, 5, 9)],
+        [(0, 2, 0, 9)],
+        [(0, 2, 0, 9), (0, 2, 0, 9)],
+        [(0, 1, 0, 4), (0, 1, 3, 8)],
+    ],
+)
+def test_shares_that_miss_or_repeat_a_draw_are_refused(data, parts, tmp_path):
+    inputs = files(features=tmp_path / "features.tsv", atlas=tmp_path / "labels.nii.gz", n_permutations=9)
+    shares = [
+        Node(PermutationTest(**inputs, part=part), f"part{number}", base_dir=tmp_path).run().outputs.part_file
+        for number, part in enumerate(parts)
+    ]
+    with pytest.raises(nr.InputError, match="every region and draw once"):
+        PermutationTest(**inputs, part_files=shares).run()
+
+
+def test_shares_are_checked_before_the_work_and_against_their_analysis(data):
+    inputs = files(features="features.tsv", n_permutations=9)
+    with pytest.raises(nr.InputError, match="every region and draw once"):
+        init_analysis_wf(PermutationTest(**inputs), parts=[(0, 1, 0, 4)])
+    with pytest.raises(nr.InputError, match="by draws and not by regions"):
+        init_analysis_wf(PermutationTest(**inputs, return_predictions=True), parts=[(0, 2, 0, 9), (1, 2, 0, 9)])
+    share = PermutationTest(**inputs, part=(0, 1, 0, 9), random_seed=1).run().outputs.part_file
+    with pytest.raises(nr.InputError, match="other data or settings"):
+        PermutationTest(**inputs, part_files=[share]).run()
+
+
+def test_gathered_patterns_ignore_no_input(data):
+    nib.Nifti1Image((np.arange(36) % 3 > 0).reshape(SHAPE).astype(np.uint8), AFFINE).to_filename("mask.nii")
+    inputs = {"features": "features.tsv", "atlas": "labels.nii.gz", "mask": "mask.nii"}
+    expected = table(FitFeatureRSA(**files(**inputs)).run().outputs.scores)
+    gathered = GatherPatterns(**files()).run().outputs.patterns
+    found = table(FitFeatureRSA(patterns=gathered, **inputs).run().outputs.scores)
+    pd.testing.assert_frame_equal(found, expected)
+    assert found["n_voxels"].tolist() == [10, 10]
+    pd.read_csv("trials.csv")[::-1].to_csv("other.csv", index=False)
+    for more, cause in (
+        ({"trials": "other.csv"}, "hold their own trials"),
+        ({"patterns": [gathered, gathered]}, "the only one"),
+        ({"lags": [4.0]}, "without repetition_time"),
+    ):
+        with pytest.raises(nr.InputError, match=cause):
+            FitFeatureRSA(**{"patterns": gathered} | inputs | more).run()
+
+
+def test_run_folds_serve_where_stimulus_folds_would_leak(data):
+    _, features, runs = data
+    halves = np.arange(48) % 24
+    pd.DataFrame({"stimulus": IDS[halves], "run": runs}).to_csv("trials.csv", index=False)
+    features.iloc[:12] += 5
+    features.to_csv("features.tsv", sep="\t")
+    result = nr.load_result(FitFeatureRSA(**files(features="features.tsv")).run().outputs.scores)
+    assert [result.settings[name] for name in ("cv", "hold_out_stimuli", "lambda_selection")] == ["run", True, "gcv"]

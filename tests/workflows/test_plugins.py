@@ -1,5 +1,8 @@
 """The plugins under other people's workflows."""
 
+import os
+import shutil
+
 import pytest
 from nipype import Function, MapNode, Node, Workflow
 
@@ -54,3 +57,30 @@ def test_an_interrupt_that_python_drops_still_stops_the_node(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         workflow.run(LinearPlugin())
     assert not (tmp_path / "went on").exists()
+
+
+def wait_and_invert(x):
+    import time
+
+    time.sleep(3)
+    return 1 / x
+
+
+@pytest.mark.usefixtures("slurm")
+def test_jobs_on_another_cluster_and_under_standing_filters(tmp_path, monkeypatch):
+    # --clusters needs SLURM's database. These stand in for it: the jobs can be seen only on the cluster named far.
+    scripts = {
+        "sbatch": 'echo "$({real} "${{@/--clusters=far/--comment=far}}");far"',
+        "squeue": 'if [[ $1 == --clusters=far ]]; then echo "CLUSTER: far"; {real} "${{@:2}}"; fi',
+    }
+    for name, script in scripts.items():
+        (tmp_path / name).write_text(f"#!/bin/bash\n{script.format(real=shutil.which(name))}\n")
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.setenv("SQUEUE_NAMES", "another")
+    node, workflow = Node(Function(function=wait_and_invert), "node"), Workflow("one", base_dir=tmp_path)
+    node.inputs.x = 4
+    workflow.config["execution"]["job_finished_timeout"] = 0.5
+    workflow.add_nodes([node])
+    (finished,) = workflow.run(SLURMPlugin({"sbatch_args": "--clusters=far", "poll_seconds": 0.2})).nodes
+    assert finished.result.outputs.out == 0.25

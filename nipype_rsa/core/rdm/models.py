@@ -7,6 +7,7 @@ import pandas as pd
 from scipy.spatial.distance import pdist, squareform
 
 from nipype_rsa.core.errors import InputError, count, first_few
+from nipype_rsa.core.limits import check_limit
 from nipype_rsa.core.settings import PLAIN_DISTANCES
 from nipype_rsa.core.similarity import symmetric_matrix
 
@@ -18,6 +19,7 @@ def model_rdm(features: pd.DataFrame, metric: str = "correlation") -> pd.DataFra
     """
     if metric not in PLAIN_DISTANCES:
         raise InputError(f"metric must be one of {', '.join(PLAIN_DISTANCES)}; got {metric!r}")
+    check_limit("conditions in an RDM", len(features))
     values = features.to_numpy(dtype=np.float64)
     if metric == "euclidean":
         return pd.DataFrame(squareform(pdist(values, "sqeuclidean")) / values.shape[1], features.index, features.index)

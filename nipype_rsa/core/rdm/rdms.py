@@ -133,6 +133,7 @@ def build_rdms(patterns: Any, distances: Distances, regions: Regions | None, wor
 
 def study_distances(conditions: Labels, runs: Labels, options: RDMOptions) -> Distances:
     """The workflow's distances: crossnobis if the design allows it, else correlation without same-run pairs."""
+    check_limit("conditions in an RDM", conditions.n_distinct)
     metric = options.rdm_metric
     if metric is None:
         n_runs = np.bincount(np.unique(conditions.codes * runs.n_distinct + runs.codes) // runs.n_distinct)
