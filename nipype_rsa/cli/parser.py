@@ -20,6 +20,7 @@ from nipype_rsa.core.settings import (
 )
 
 _ALIASES = {"return_predictions": ["--save-predictions"], "return_rdm_vectors": ["--save-rdm-vectors"]}
+_METAVARS = {"start_time": "SECONDS"}
 _PLUGINS = ("MultiProc", "SLURM", "Linear")
 # Longer lists of choices go into the help, and not beside the flag.
 _MOST_CHOICE_LETTERS = 45
@@ -157,7 +158,8 @@ def _add_options(group: Any, options: type[Options], defaults: dict[str, Any] | 
     for name, option in options.options().items():
         default = (defaults or {}).get(name, option.default)
         flags = *_ALIASES.get(name, ()), flag_of(name)
-        group.add_argument(*flags, dest=name, default=argparse.SUPPRESS, **_flag_settings(option, default))
+        settings = _flag_settings(option, default) | ({"metavar": _METAVARS[name]} if name in _METAVARS else {})
+        group.add_argument(*flags, dest=name, default=argparse.SUPPRESS, **settings)
 
 
 def _flag_settings(option: Option, default: Any) -> dict[str, Any]:

@@ -26,7 +26,9 @@ class FilmDesign(FeatureDesign):
 
     def __init__(self, features: np.ndarray, plan: "FilmPlan") -> None:
         self._plan = plan
-        super().__init__(features, plan.blocks, plan.stimuli.names, runs=plan.runs.codes[plan.stimuli.first_rows])
+        # A moment that was censored in its film's first run is still rotated with its neighbours.
+        runs = pd.Series(plan.runs.codes).groupby(plan.films[plan.stimuli.codes]).transform("first").to_numpy()
+        super().__init__(features, plan.blocks, plan.stimuli.names, runs=runs[plan.stimuli.first_rows])
 
     def _apart_from(self, test: np.ndarray, train: np.ndarray) -> np.ndarray:
         plan = self._plan
@@ -40,7 +42,7 @@ class FilmDesign(FeatureDesign):
 class FilmPlan(FoldPlan):
     """A row is one moment of one film, averaged over the runs that show it. So no moment is trained on and tested.
 
-    Rows are in order of first showing.
+    Films are in order of first showing, and the rows of each in order of time, whichever runs they come from.
     """
 
     #: Of each row.
@@ -73,8 +75,9 @@ class FilmPlan(FoldPlan):
 
     def film_design(self, samples: Mapping[str, Samples], hrf: str, lags: Sequence[float] | None) -> FeatureDesign:
         parts = []
-        for film in np.unique(self.films):
-            own, times = samples[film], self.times[self.films == film]
+        films = in_order_seen(self.films)
+        for film, rows in zip(films.names, films.rows(), strict=True):
+            own, times = samples[film], self.times[rows]
             covered = (times >= own.starts[0] - GAP_SECONDS) & (times <= own.stops.max() + GAP_SECONDS)
             if covered.mean() < 0.5 or own.stops.max() > 100 * times.max():
                 raise InputError(
@@ -82,7 +85,7 @@ class FilmPlan(FoldPlan):
                     f"{times.min():g} to {times.max():g} s. Times must be in seconds from its start"
                 )
             parts.append(delayed(own, times, self.t_r, hrf, lags))
-        return FilmDesign(np.concatenate(parts)[np.argsort(np.argsort(self.films, kind="stable"))], self)
+        return FilmDesign(np.concatenate(parts), self)
 
 
 def plan_films(
@@ -98,8 +101,10 @@ def plan_films(
     if options.cv == "stimulus":
         raise InputError("time series are cross-validated by run or in long blocks, not by stimulus")
     starts = pd.Series(times).groupby(films.codes).transform("min").to_numpy()
-    steps = np.rint((times - starts % t_r) / t_r).astype(np.int64)
-    moments = in_order_seen(films.codes * (steps.max() + 1) + steps)
+    # Halves all round up, or a showing that is half a TR out of step would put two volumes into one moment.
+    steps = np.floor((times - starts % t_r) / t_r + 0.5 + 1e-6).astype(np.int64)
+    film_order = in_order_seen(films.codes).codes
+    moments = as_labels(film_order * (np.ptp(steps) + 1) + steps, len(times), "moments")
     first = moments.first_rows
     names = np.array([f"{film}@{step}" for film, step in zip(films.values[first], steps[first], strict=True)])
     n_nodes = runs.n_distinct + films.n_distinct

@@ -52,10 +52,7 @@ class RunDesign:
     def check(self) -> list[str]:
         """Refuse trials that cannot be told from the other regressors, and warn of those that barely can."""
         lsa = self.model.trial_model == "lsa"
-        if (n_nuisance := _span(self.nuisance).shape[1]) + 3 > len(self.trials):
-            raise InputError(
-                f"{len(self.trials)} volumes are too few for {n_nuisance} confound, drift and event regressors"
-            )
+        check_volumes(self.nuisance)
         advice = "Use --trial-model lss" if lsa else "Use fewer confounds or a longer --high-pass"
         if (lost := self.inflation > _INESTIMABLE).any():
             cause = "are too close together for LSA" if lsa else "cannot be told from the other regressors"
@@ -69,6 +66,12 @@ class RunDesign:
 
     def _listed(self, trials: np.ndarray) -> str:
         return first_few(f"{onset:g}" for onset in self.onsets[trials])
+
+
+def check_volumes(nuisance: np.ndarray) -> None:
+    """Refuse (n_kept, n_nuisance) regressors that would leave nothing of the data."""
+    if (n_nuisance := _span(nuisance).shape[1]) + 3 > len(nuisance):
+        raise InputError(f"{len(nuisance)} volumes are too few for {n_nuisance} confound, drift and event regressors")
 
 
 def scale_signal(series: np.ndarray, scaling: str) -> np.ndarray:

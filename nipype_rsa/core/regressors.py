@@ -1,5 +1,6 @@
 """The regressors of events and of drift, as nilearn makes them."""
 
+import heapq
 import warnings
 
 import numpy as np
@@ -53,9 +54,13 @@ def drifts(frame_times: np.ndarray, high_pass: float) -> dict[str, np.ndarray]:
 def _apart_in_time(starts: np.ndarray, stops: np.ndarray) -> list[list[int]]:
     """Deal spans of time into few groups, in each of which none overlap."""
     groups: list[list[int]] = []
+    last_stops: list[tuple[float, int]] = []
     for span in np.argsort(starts).tolist():
-        if free := next((group for group in groups if stops[group[-1]] <= starts[span]), None):
-            free.append(span)
+        if last_stops and last_stops[0][0] <= starts[span]:
+            _, group = heapq.heappop(last_stops)
         else:
-            groups.append([span])
+            group = len(groups)
+            groups.append([])
+        groups[group].append(span)
+        heapq.heappush(last_stops, (stops[span], group))
     return groups

@@ -40,6 +40,11 @@ class TrialModel(Options):
     signal_scaling: str = option(
         str, "percent", "Percent of each voxel's mean, or the image's own units.", choices=("percent", "none")
     )
+    start_time: float | None = option(
+        float,
+        None,
+        "The time of the first volume on the events' clock, in seconds, in place of the sidecar's StartTime.",
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -14,11 +14,15 @@ from nipype_rsa.interfaces.base import Files, Interface
 from nipype_rsa.interfaces.inputs import InFile, Inputs, option_inputs, text_list
 from nipype_rsa.io.confounds import read_confounds
 from nipype_rsa.io.events import Events, read_events, typical_duration
+from nipype_rsa.io.folders import is_there
 from nipype_rsa.io.grids import Grid, open_grid
 from nipype_rsa.io.masks import brain_mask
 from nipype_rsa.io.names import beside, check_same_run
-from nipype_rsa.io.runs import Run, design_trials, read_timing
+from nipype_rsa.io.runs import Run, design_trials
+from nipype_rsa.io.selection import match_rules
+from nipype_rsa.io.tables import read_table
 from nipype_rsa.io.time_series import ONLY_FILM, volume_table
+from nipype_rsa.io.timing import Timing
 
 _SOURCES = ("bold", "events", "confounds_file", "mask")
 
@@ -30,11 +34,12 @@ class _RunInputs(Inputs, option_inputs(TrialModel)):
     mask = InFile(desc="a brain mask; by default one is computed from the data")
     sidecars = InputMultiObject(InFile(), desc="JSON files with the timing; by default the one beside the run")
     repetition_time = traits.Float(desc="seconds, in place of the sidecar's or the header's")
-    start_time = traits.Float(desc="the time of the first volume in seconds, in place of the sidecar's StartTime")
+    found_start_time = traits.Float(desc="seconds: the StartTime that a plan has found, unless start_time is given")
     stimulus_column = text_list(
         "the events columns that name the stimulus; by default stimulus, stim_file or trial_type"
     )
     select = text_list("rules for which rows are trials: COLUMN=VALUE[,VALUE] or COLUMN!=VALUE")
+    select_is_checked = traits.Bool(desc="the rules were matched with all runs' events, so take them as they are")
 
 
 class _RunInterface(Interface):
@@ -44,23 +49,29 @@ class _RunInterface(Interface):
         if not self.get("confounds_file"):
             given.setdefault("confounds", "none")
         model = TrialModel(**given)
-        sidecars = self.get("sidecars") or [path for path in [beside(bold, ".json")] if path.exists()]
+        timing = Timing(bold, self.get("sidecars") or list(filter(is_there, [beside(bold, ".json")])))
         if not 0 < (given_t_r := self.get("repetition_time", 1)) < 100:
             raise InputError(f"repetition_time must be in seconds; got {given_t_r:g}")
-        t_r, start = read_timing(sidecars, self.get("repetition_time"))
-        if not (t_r := t_r or grid.t_r):
+        if not (t_r := self.get("repetition_time") or timing.repetition_time() or grid.t_r):
             raise InputError(f"{bold}: neither a JSON sidecar nor its header gives its RepetitionTime")
+        if (start := self.get("start_time", self.get("found_start_time"))) is None:
+            start = timing.start_time()
         for name in ("events", "confounds_file"):
             check_same_run(bold, self.get(name, ""))
         confounds = read_confounds(self.get("confounds_file"), model, grid.n_maps)
         with blame(bold):
-            run = Run(model, t_r, self.get("start_time", start), confounds)
+            run = Run(model, t_r, start, confounds, timing.notes)
         if not self.get("mask") and grid.has_background:
             run.warnings.append("There is no brain mask for this run, so one was computed from the data.")
         return run
 
-    def read_events(self) -> Events:
-        return read_events(self.inputs.events, self.get("stimulus_column", ()), self.get("select", ()))
+    def read_events(self, run: Run) -> Events:
+        path, select = self.inputs.events, self.get("select", ())
+        if select and not self.get("select_is_checked"):
+            # One run cannot tell a slip from a value that only other runs have.
+            select, unmatched = match_rules(select, [read_table(path)])
+            run.warnings += [f"In this run, {message}." for message in unmatched]
+        return read_events(path, self.get("stimulus_column", ()), select)
 
     def _read_voxels(self, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
         mask = brain_mask(grid, self.inputs.bold, self.get("mask"))
@@ -95,7 +106,8 @@ class EstimateTrials(_RunInterface):
 
     def prepare(self, grid: Grid) -> tuple[Run, glm.RunDesign, pd.DataFrame]:
         """All that can be read and checked without the voxels."""
-        run, events = self.read_run(grid), self.read_events()
+        run = self.read_run(grid)
+        events = self.read_events(run)
         return run, *design_trials(run, events, self.get("default_duration") or typical_duration([events]))
 
     def work(self, folder: Path) -> dict[str, Any]:
@@ -121,6 +133,9 @@ class EstimateTrials(_RunInterface):
 
 class CleanTimeSeriesInputs(_RunInputs):
     film = traits.Str(hash_files=False, desc="what the whole run shows, if no events say which film is shown when")
+    film_lengths = traits.Dict(
+        hash_files=False, desc="seconds by film, to tell whether consecutive rows that name one are parts or repeats"
+    )
 
 
 class CleanTimeSeriesOutputs(Files):
@@ -136,10 +151,15 @@ class CleanTimeSeries(_RunInterface):
 
     def prepare(self, grid: Grid) -> tuple[Run, np.ndarray, pd.DataFrame]:
         """All that can be read and checked without the voxels."""
-        run, events = self.read_run(grid), self.read_events() if self.get("events") else None
+        run = self.read_run(grid)
+        events, kept = self.read_events(run) if self.get("events") else None, run.confounds.kept
+        film, lengths = self.get("film", ONLY_FILM), self.get("film_lengths", {})
         with blame(self.get("events", self.inputs.bold)):
-            table = volume_table(run.frame_times, run.confounds.kept, self.get("film", ONLY_FILM), events)
-            return run, np.column_stack(list(run.nuisance().values())), table
+            table = volume_table(run.frame_times, kept, film, events, lengths)
+        with blame(self.inputs.bold), run.explaining_censoring():
+            nuisance = np.column_stack(list(run.nuisance().values()))
+            glm.check_volumes(nuisance[kept])
+        return run, nuisance, table
 
     def work(self, folder: Path) -> dict[str, Any]:
         grid = open_grid(self.inputs.bold)

@@ -12,6 +12,8 @@ import pandas as pd
 
 from nipype_rsa.core.errors import InputError, blame, first_few
 from nipype_rsa.core.settings import TrialModel
+from nipype_rsa.io.files import read_json
+from nipype_rsa.io.folders import is_there
 from nipype_rsa.io.names import beside
 from nipype_rsa.io.tables import numeric_column, read_table
 
@@ -26,6 +28,8 @@ class Confounds(NamedTuple):
     regressors: dict[str, np.ndarray]
     kept: np.ndarray
     displacement: np.ndarray | None = None
+    #: What was censored and why, for messages.
+    censored: tuple[str, ...] = ()
 
     @property
     def has_drift(self) -> bool:
@@ -50,14 +54,31 @@ def read_confounds(path: str | Path | None, model: TrialModel, n_volumes: int) -
             raise InputError(f"it has {len(table)} rows, but the run has {n_volumes} volumes")
         for name in _matching(table, "non_steady_state_outlier*"):
             kept &= _filled(table, name) == 0
+        censored = []
         known = model.fd_threshold is not None or "framewise_displacement" in table
         displacement = np.nan_to_num(numeric_column(table, "framewise_displacement")) if known else None
         if displacement is not None and model.fd_threshold is not None:
-            kept &= displacement <= model.fd_threshold
+            still = displacement <= model.fd_threshold
+            if n_moved := np.count_nonzero(kept & ~still):
+                censored.append(f"--fd-threshold {model.fd_threshold:g} censors {n_moved}")
+            kept &= still
         names = []
         for name in wanted:
-            names += _strategy(Path(path), name, kept) if name in STRATEGIES else _matching(table, name)
-        return Confounds({name: _filled(table, name) for name in dict.fromkeys(names)}, kept, displacement)
+            if name not in STRATEGIES:
+                names += _matching(table, name)
+                continue
+            columns, unscrubbed = _strategy(Path(path), name, n_volumes)
+            if n_scrubbed := np.count_nonzero(kept & ~unscrubbed):
+                censored.append(f"--confounds {name} censors {n_scrubbed} for motion or DVARS ({_medians(table)})")
+            names += columns
+            kept &= unscrubbed
+        regressors = {name: _filled(table, name) for name in dict.fromkeys(names)}
+        return Confounds(regressors, kept, displacement, tuple(censored))
+
+
+def _medians(table: pd.DataFrame) -> str:
+    names = [name for name in ("framewise_displacement", "std_dvars") if name in table]
+    return ", ".join(f"the median {name} is {np.nanmedian(numeric_column(table, name)):.2f}" for name in names)
 
 
 def _matching(table: pd.DataFrame, pattern: str) -> list[str]:
@@ -77,10 +98,13 @@ def _filled(table: pd.DataFrame, name: str) -> np.ndarray:
     return values
 
 
-def _strategy(path: Path, strategy: str, kept: np.ndarray) -> list[str]:
-    """The columns of one of nilearn's strategies. Censors what it scrubs."""
+def _strategy(path: Path, strategy: str, n_volumes: int) -> tuple[list[str], np.ndarray]:
+    """The columns of one of nilearn's strategies, and the volumes that it keeps."""
     from nilearn.interfaces.fmriprep import load_confounds_strategy
 
+    if strategy == "compcor" and is_there(sidecar := beside(path, ".json")):
+        # nilearn would call one that it cannot read missing.
+        read_json(sidecar)
     # nilearn finds the table from the name of an image, and knows only some of the names that fMRIPrep writes.
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -90,7 +114,6 @@ def _strategy(path: Path, strategy: str, kept: np.ndarray) -> list[str]:
             chosen, sample_mask = load_confounds_strategy(f"{folder}/sub-x_task-x_desc-preproc_bold.nii.gz", strategy)
         except (KeyError, ValueError, OSError) as error:
             raise InputError(f"it lacks what nilearn's strategy {strategy!r} needs: {error}") from None
-    if sample_mask is not None:
-        kept &= np.isin(np.arange(len(kept)), sample_mask)
+    kept = np.ones(n_volumes, dtype=bool) if sample_mask is None else np.isin(np.arange(n_volumes), sample_mask)
     # CompCor's components were computed after fMRIPrep's own filter; the other strategies take --high-pass.
-    return [name for name in chosen.columns if strategy == "compcor" or not name.startswith("cosine")]
+    return [name for name in chosen.columns if strategy == "compcor" or not name.startswith("cosine")], kept

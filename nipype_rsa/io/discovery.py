@@ -2,13 +2,16 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from nipype_rsa.core.errors import InputError, first_few
-from nipype_rsa.io.bids_index import index_files, is_analysable, why_no_images
+from nipype_rsa.io.bids_index import Filters, functional_files, is_analysable, why_no_images
+from nipype_rsa.io.files import check_present
+from nipype_rsa.io.folders import entries_of, is_folder, is_there
 from nipype_rsa.io.names import RUN_ENTITIES, SPACE_ENTITIES, entities, joined, natural_order, run_identity, stem
 
 _DERIVED_ONLY = ("space", "cohort", "res", "resolution", "den", "density", "desc", "hemi", "extension", "suffix")
@@ -23,6 +26,8 @@ class RunFiles:
     confounds: Path | None
     mask: Path | None
     sidecars: tuple[Path, ...]
+    #: Those of the raw run. They are read only for what `sidecars` lack.
+    raw_sidecars: tuple[Path, ...] = ()
 
     @property
     def entities(self) -> dict[str, str]:
@@ -36,18 +41,19 @@ class RunFiles:
 
 def find_derivatives(bids_dir: Path, given: Path | None) -> Path:
     """fMRIPrep's folder, in any letter case."""
-    others = sorted(path for path in bids_dir.glob("derivatives/*") if path.is_dir())
+    others = [] if given else list(filter(is_folder, entries_of(bids_dir / "derivatives")))
     folder = given or next(
         (path for path in others if path.name.lower() == "fmriprep"), bids_dir / "derivatives/fmriprep"
     )
-    if not folder.is_dir():
+    if not is_there(folder):
         hint = f"; the derivatives are {first_few(path.name for path in others)}" if others else ""
         raise InputError(f"{folder}: no such folder. Give fMRIPrep's outputs with --fmriprep-dir{hint}")
-    return folder / "fmriprep" if (folder / "fmriprep").is_dir() and not participants_in(folder) else folder
+    return folder / "fmriprep" if not participants_in(folder) and is_there(folder / "fmriprep") else folder
 
 
 def participants_in(folder: Path) -> list[str]:
-    return sorted((path.name[4:] for path in folder.glob("sub-*") if path.is_dir()), key=natural_order)
+    folders = (path for path in entries_of(folder) if path.name.startswith("sub-") and is_folder(path))
+    return sorted((path.name[4:] for path in folders), key=natural_order)
 
 
 def space_of(path: Path) -> str:
@@ -71,24 +77,46 @@ class Dataset:
     ) -> None:
         self.bids_dir, self.derived_dir, self.suffix = bids_dir, derived_dir, suffix
         self._listings: dict[Path, dict[str, list[Path]]] = {}
-        images = [path for path in index_files(derived_dir, subjects, filters) if is_analysable(path, suffix)]
+        self._entries = cache(entries_of)
+        self._unreadable: dict[str, InputError] = {}
+        derived, keep = self._files(derived_dir, subjects), Filters(filters).keep
+        images = [path for path in derived if is_analysable(path, suffix) and keep(path)]
         if not images:
-            raise InputError(f"{derived_dir}: {why_no_images(derived_dir, subjects, suffix, filters)}")
+            no_images = InputError(f"{derived_dir}: {why_no_images(derived, suffix, filters)}")
+            raise next(iter(self._unreadable.values()), no_images)
         self.task = choose("task", task, {entities(path).get("task", "") for path in images})
         images = [path for path in images if entities(path).get("task", "") == self.task]
         self.space = choose("space", space, {space_of(path) for path in images})
         self._images = _by_subject([path for path in images if space_of(path) == self.space])
-        raw = index_files(
-            bids_dir, subjects, {key: value for key, value in filters.items() if key not in _DERIVED_ONLY}
-        )
+        keep = Filters({key: value for key, value in filters.items() if key not in _DERIVED_ONLY}).keep
+        raw = [path for path in self._files(bids_dir, subjects) if keep(path)]
         raw = [path for path in raw if re.search(r"^sub-.*_(bold\.nii(\.gz)?|events\.tsv)$", path.name)]
         self._raw = _by_subject([path for path in raw if entities(path).get("task", "") == self.task])
 
+    def _files(self, root: Path, subjects: Sequence[str]) -> list[Path]:
+        """A folder that cannot be read stops only its own participant."""
+        files = []
+        for subject in subjects:
+            try:
+                files += functional_files(root, subject)
+            except InputError as error:
+                self._unreadable.setdefault(subject, error)
+        return files
+
     def took_part(self, subject: str) -> bool:
-        return bool(self._images[subject] or self._raw[subject])
+        return bool(self._images[subject] or self._raw[subject]) or subject in self._unreadable
+
+    def events_of_others(self, subjects: Sequence[str]) -> Iterator[Path]:
+        """The task's events files in all folders but those of these participants."""
+        for other in participants_in(self.bids_dir):
+            for path in self._files(self.bids_dir, [other]) if other not in subjects else ():
+                if path.name.endswith("_events.tsv") and entities(path).get("task", "") == self.task:
+                    yield path
 
     def runs(self, subject: str) -> list[RunFiles]:
         """In the order of their names, with numbers as numbers."""
+        if subject in self._unreadable:
+            raise self._unreadable[subject]
         by_run = defaultdict(list)
         for path in self._images[subject]:
             by_run[joined(run_identity(path), (key for key in RUN_ENTITIES if key not in ("rec", "ce")))].append(path)
@@ -124,21 +152,24 @@ class Dataset:
             for path in siblings
             if re.search(r"_space-.*_desc-brain_mask\.nii(\.gz)?$", path.name) and space_of(path) == self.space
         ]
-        own_sidecar = [path for path in [image.with_name(stem(image) + ".json")] if path.exists()]
-        sidecars = own_sidecar or self._inherited(image, "bold.json")
+        for right in (path.with_name(path.name.replace("_hemi-L", "_hemi-R")) for path in images):
+            if is_there(right):
+                check_present(right)
+        own_sidecar, raw_sidecars = image.with_name(stem(image) + ".json"), self._inherited(image, "bold.json")
         return RunFiles(
             images=tuple(images),
             events=self._events(image),
             confounds=confounds[-1] if confounds else None,
             mask=masks[-1] if masks and image.name.endswith(("_bold.nii", ".nii.gz")) else None,
-            sidecars=tuple(sidecars),
+            sidecars=(own_sidecar,) if is_there(own_sidecar) else tuple(raw_sidecars),
+            raw_sidecars=tuple(raw_sidecars),
         )
 
     def _listing(self, folder: Path) -> dict[str, list[Path]]:
         """A folder's files by run."""
         if folder not in self._listings:
             self._listings[folder] = defaultdict(list)
-            for path in sorted(folder.glob("sub-*")):
+            for path in entries_of(folder):
                 self._listings[folder][joined(run_identity(path), RUN_ENTITIES)].append(path)
         return self._listings[folder]
 
@@ -156,7 +187,8 @@ class Dataset:
         for name in (f"sub-{run['sub']}", *([f"ses-{run['ses']}"] if "ses" in run else []), "func"):
             folders.append(folders[-1] / name)
         pattern = rf"(({'|'.join(RUN_ENTITIES)})-[^_.]+_|echo-1_|part-mag_)+{re.escape(ending)}"
-        named = [path for folder in folders for path in folder.glob(f"*_{ending}") if re.fullmatch(pattern, path.name)]
+        entries = (path for folder in folders for path in self._entries(folder) if path.name.endswith(ending))
+        named = [path for path in entries if re.fullmatch(pattern, path.name)]
         return sorted((path for path in named if run_identity(path).items() <= run.items()), key=_specificity)
 
     def missing_events(self, run: RunFiles) -> InputError:

@@ -3,14 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from nipype_rsa.core.errors import InputError, blame, first_few
+from nipype_rsa.core.settings import TrialModel
 from nipype_rsa.io.events import Events, stimulus_ids, with_stimuli
+from nipype_rsa.io.files import read_json
+from nipype_rsa.io.folders import is_there
 from nipype_rsa.io.grids import open_grid
-from nipype_rsa.io.names import entities, stem
+from nipype_rsa.io.names import beside, entities, stem
 from nipype_rsa.io.tables import read_table
 
 
@@ -30,6 +34,28 @@ def trial_table_of(image: Path) -> Path:
     return image.with_name(f"{name}_trials.tsv")
 
 
+def common_settings(images: Sequence[Path]) -> dict[str, Any] | None:
+    """The one trial model that our own sidecars give for these images. None if another tool made them."""
+    found = {}
+    for path in filter(is_there, (beside(image, ".json") for image in images)):
+        settings = read_json(path).get("Settings")
+        if isinstance(settings, dict) and "trial_model" in settings:
+            found[path] = {name: settings.get(name) for name in (*TrialModel.options(), "select")}
+    if not found:
+        return None
+    first, expected = next(iter(found.items()))
+    for path, settings in found.items():
+        differences = [
+            f"{name} is {value}, not {expected[name]}" for name, value in settings.items() if value != expected[name]
+        ]
+        if differences:
+            raise InputError(
+                f"{path}: this run was estimated with other settings than {first.name}: {'; '.join(differences)}. "
+                "Estimate all runs alike, or choose some with --bids-filter-file"
+            )
+    return expected
+
+
 def import_run(
     images: Sequence[Path], events: Events | None, columns: Sequence[str], select: Sequence[str]
 ) -> Imported:
@@ -47,15 +73,24 @@ def import_run(
     return _listed_maps(images[0], columns, select)
 
 
-def chronological_maps(path: Path, n_maps: int, runs: Sequence[Events]) -> Imported:
-    """A map for each trial, or else for each event, in order of run and onset."""
+def modelled_rows(path: Path, n_maps: int, runs: Sequence[Events]) -> list[np.ndarray]:
+    """The rows of each run that have a map: its trials, or else all its events."""
     is_trial = np.concatenate([events.is_trial for events in runs])
     if n_maps not in (is_trial.sum(), len(is_trial)):
         raise InputError(
             f"{path}: it has {n_maps} maps, but there are {is_trial.sum()} trials among {len(is_trial)} events in "
             f"{first_few((events.path.name for events in runs), 2)}. Say which rows were modelled with --select"
         )
-    order = np.flatnonzero(is_trial) if n_maps == len(is_trial) else np.arange(n_maps)
+    return [events.is_trial | (n_maps == len(is_trial)) for events in runs]
+
+
+def chronological_maps(path: Path, n_maps: int, runs: Sequence[Events], run_order: Sequence[int] = (0,)) -> Imported:
+    """The maps take the runs in this order, and the rows of each by onset."""
+    modelled, places, first = modelled_rows(path, n_maps, runs), {}, 0
+    for run in run_order:
+        places[run] = first + np.flatnonzero(runs[run].is_trial[modelled[run]])
+        first += int(modelled[run].sum())
+    order = np.concatenate([places[run] for run in range(len(runs))])
     return Imported((path,), n_maps, pd.concat([events.trial_table(events.is_trial) for events in runs]), order)
 
 

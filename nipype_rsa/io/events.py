@@ -1,6 +1,5 @@
 """Events files: which rows are trials, and of what."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,8 +8,12 @@ import numpy as np
 import pandas as pd
 
 from nipype_rsa.core.errors import InputError, blame, first_few
-from nipype_rsa.io.identifiers import joined_id, spelling
+from nipype_rsa.io.identifiers import joined_id
+from nipype_rsa.io.selection import Rule
 from nipype_rsa.io.tables import find_column, numeric_column, read_table, require_column
+
+# A duration that is the difference of two logged times can fall this far below 0, in seconds.
+_CLOCK_ERROR = 0.05
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,8 +25,12 @@ class Events:
     onsets: np.ndarray
     durations: np.ndarray
     stimuli: np.ndarray
+    #: The stimulus that each row names, whether or not it passes ``--select``.
+    named: np.ndarray
     #: Lines that have no onset, and so are left out.
     untimed: list[int]
+    #: Lines that repeat an earlier one in every cell, and so are left out.
+    repeated: list[int]
 
     @property
     def is_trial(self) -> np.ndarray:
@@ -57,21 +64,24 @@ def with_stimuli(table: pd.DataFrame, stimuli: np.ndarray) -> pd.DataFrame:
 def read_events(path: str | Path, stimulus_columns: Sequence[str] = (), select: Sequence[str] = ()) -> Events:
     """Rows with a stimulus that pass every ``COLUMN=VALUE[,VALUE]`` or ``COLUMN!=VALUE`` rule are trials."""
     table = read_table(path)
+    is_repeat = table.duplicated().to_numpy()
+    table, repeated = table[~is_repeat], table.index[is_repeat].tolist()
     with blame(path):
         onsets = numeric_column(table, "onset")
         has_durations = find_column(table.columns, "duration")
         durations = numeric_column(table, "duration") if has_durations else np.full(len(table), np.nan)
-        if (bad := (durations < 0) | np.isinf(durations) | np.isinf(onsets)).any():
+        if (bad := (durations < -_CLOCK_ERROR) | np.isinf(durations) | np.isinf(onsets)).any():
             raise InputError(f"line {table.index[bad][0]} has a negative duration, or an infinite time")
-        stimuli = np.full(len(table), "", dtype=object)
+        durations = np.maximum(durations, 0)
+        named = stimuli = np.full(len(table), "", dtype=object)
         if len(table):
-            stimuli = stimulus_ids(
-                table, stimulus_columns or default_stimulus_column(table.columns, "stimulus"), select
-            )
+            named = stimulus_ids(table, stimulus_columns or default_stimulus_column(table.columns, "stimulus"))
+            stimuli = _selected(named, table, select)
     # Ties go by stimulus, so that the order of the file's rows changes nothing.
     order = np.lexsort((stimuli.astype(str), onsets))[: np.count_nonzero(~np.isnan(onsets))]
     untimed = table.index[np.isnan(onsets)].tolist()
-    return Events(Path(path), table.iloc[order], onsets[order], durations[order], stimuli[order], untimed)
+    columns = onsets[order], durations[order], stimuli[order], named[order]
+    return Events(Path(path), table.iloc[order], *columns, untimed, repeated)
 
 
 def default_stimulus_column(columns: Sequence[str], id_name: str = "", *also: str) -> tuple[str, ...]:
@@ -87,10 +97,7 @@ def stimulus_ids(table: pd.DataFrame, columns: Sequence[str], select: Sequence[s
     if len(columns) > 1 and "events_stimulus" in table:
         columns = ["events_stimulus" if name == "stimulus" else name for name in columns]
     cells = table[[require_column(table, name) for name in columns]].astype(str).to_numpy()
-    stimuli = np.array([joined_id(row) if all(row) else "" for row in cells], dtype=object)
-    for rule in select:
-        stimuli[~_passes(table, rule)] = ""
-    return stimuli
+    return _selected(np.array([joined_id(row) if all(row) else "" for row in cells], dtype=object), table, select)
 
 
 def typical_duration(runs: Sequence[Events]) -> float:
@@ -99,9 +106,8 @@ def typical_duration(runs: Sequence[Events]) -> float:
     return float(np.median(durations[durations > 0])) if (durations > 0).any() else 1.0
 
 
-def _passes(table: pd.DataFrame, rule: str) -> np.ndarray:
-    if not (parts := re.fullmatch(r"\s*([^=!]+?)\s*(==?|!=)(.*)", rule)):
-        raise InputError(f"--select takes COLUMN=VALUE[,VALUE] or COLUMN!=VALUE[,VALUE]; got {rule!r}")
-    values = {spelling(value.strip()) for value in parts[3].split(",")}
-    among = table[require_column(table, parts[1])].map(lambda cell: spelling(cell or "n/a") in values).to_numpy(bool)
-    return ~among if parts[2] == "!=" else among
+def _selected(named: np.ndarray, table: pd.DataFrame, select: Sequence[str]) -> np.ndarray:
+    stimuli = named.copy()
+    for rule in select:
+        stimuli[~Rule.parse(rule).passes(table)] = ""
+    return stimuli

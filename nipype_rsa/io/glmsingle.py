@@ -10,6 +10,7 @@ import numpy as np
 
 from nipype_rsa.core.errors import InputError
 from nipype_rsa.io.files import reading
+from nipype_rsa.io.folders import files_under
 from nipype_rsa.io.grids import Grid
 from nipype_rsa.io.volumes import VolumeGrid
 
@@ -20,12 +21,21 @@ _GLMSINGLE_MODELS = ("TYPED_FITHRF_GLMDENOISE_RR", "TYPEC_FITHRF_GLMDENOISE", "T
 def find_glmsingle(folder: Path) -> dict[str | None, Path]:
     """The fullest model under a participant's folder, by session, or under None if one call took all sessions."""
     found: dict[str | None, Path] = {}
+    files = list(files_under(folder))
     for name in (model + extension for model in _GLMSINGLE_MODELS for extension in GLMSINGLE_FORMATS):
-        for path in sorted(folder.rglob(name)):
+        for path in (path for path in files if path.name == name):
             session = next((part[4:] for part in path.relative_to(folder).parts if part.startswith("ses-")), None)
             if found.setdefault(session, path).parent != path.parent:
                 raise InputError(f"{folder}: it has several GLMsingle outputs: {found[session]} and {path}")
+    if len(by_type := {model_type(path): path for path in found.values()}) > 1:
+        listed = " and ".join(f"type {kind} in {path.parent}" for kind, path in by_type.items())
+        raise InputError(f"{folder}: its sessions have different GLMsingle models: {listed}")
     return found
+
+
+def model_type(path: Path) -> str:
+    """B, C or D."""
+    return path.name.removeprefix("TYPE")[0]
 
 
 def count_glmsingle(path: Path, grid: Grid, allow_pickle: bool) -> int:

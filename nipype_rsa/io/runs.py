@@ -1,8 +1,8 @@
 """Everything about one run but its image: timing, events and confounds, read and checked."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,23 +10,10 @@ import pandas as pd
 
 from nipype_rsa.core import glm, regressors
 from nipype_rsa.core.errors import InputError, blame, count, first_few
+from nipype_rsa.core.limits import check_limit
 from nipype_rsa.core.settings import TrialModel
 from nipype_rsa.io.confounds import Confounds
 from nipype_rsa.io.events import Events
-from nipype_rsa.io.files import read_json
-
-
-def read_timing(sidecars: Sequence[str | Path], t_r: float | None = None) -> tuple[float | None, float]:
-    """The TR (unless it is given) and the time of the first volume, in seconds. Later sidecars win."""
-    metadata: dict[str, Any] = {}
-    for path in sidecars:
-        metadata |= read_json(path)
-    t_r, start = t_r or metadata.get("RepetitionTime"), metadata.get("StartTime", 0)
-    if sidecars and not (isinstance(t_r, int | float) and 0 < t_r < 100):
-        raise InputError(f"{sidecars[-1]}: RepetitionTime must be a number of seconds; it is {t_r or 'missing'}")
-    if not isinstance(start, int | float) or not np.isfinite(start):
-        raise InputError(f"{sidecars[-1]}: StartTime must be a number of seconds; it is {start!r}")
-    return t_r and float(t_r), float(start)
 
 
 @dataclass(eq=False)
@@ -40,8 +27,20 @@ class Run:
     warnings: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
-        if (n_kept := self.confounds.kept.sum()) < 5:
-            raise InputError(f"only {n_kept} of its {len(self.confounds.kept)} volumes are left after censoring")
+        with self.explaining_censoring():
+            if (n_kept := self.confounds.kept.sum()) < 5:
+                raise InputError(f"only {n_kept} of its {len(self.confounds.kept)} volumes are left after censoring")
+
+    @contextmanager
+    def explaining_censoring(self) -> Iterator[None]:
+        """Add what was censored, and why, to a refusal that may come of too few volumes."""
+        try:
+            yield
+        except InputError as error:
+            if not self.confounds.censored:
+                raise
+            causes = " and ".join(self.confounds.censored)
+            raise InputError(f"{error}. Of the run's {len(self.confounds.kept)} volumes, {causes}") from None
 
     @property
     def frame_times(self) -> np.ndarray:
@@ -69,12 +68,14 @@ class Run:
 
 def design_trials(run: Run, events: Events, default_duration: float) -> tuple[glm.RunDesign, pd.DataFrame]:
     """The regressors and the table of the trials that can be estimated. The others go into the run's warnings."""
+    with blame(events.path):
+        check_limit("trials", int(events.is_trial.sum()))
     times, kept, onsets = run.frame_times, run.confounds.kept, events.onsets
     durations = np.where(events.durations > 0, events.durations, default_duration)
     usable = events.is_trial & regressors.responds(onsets, durations, times[kept], run.t_r)
     lost = events.is_trial & ~usable
     with blame(events.path):
-        _check_trials(events, usable, times)
+        _check_trials(run, events, usable)
         kinds = np.where(lost, "trials left out", events.kinds())
         in_scan = ~usable & (onsets + durations > times[0] - 24) & (onsets < times[-1])
         others = {
@@ -86,7 +87,8 @@ def design_trials(run: Run, events: Events, default_duration: float) -> tuple[gl
         trials = regressors.responses(onsets[usable], durations[usable], times, run.model.hrf)
         matrix = np.column_stack(list(nuisance.values()))
         design = glm.RunDesign(run.model, kept, onsets[usable], trials[kept], matrix[kept], list(nuisance))
-        run.warnings += design.check()
+        with run.explaining_censoring():
+            run.warnings += design.check()
     if lost.any():
         listed = first_few((f"{s} at {t:g} s" for s, t in zip(events.stimuli[lost], onsets[lost], strict=True)), 20)
         run.warnings.append(
@@ -94,23 +96,29 @@ def design_trials(run: Run, events: Events, default_duration: float) -> tuple[gl
         )
     if events.untimed:
         run.warnings.append(f"Left out the events with no onset, on lines {first_few(events.untimed)}.")
+    if events.repeated:
+        run.warnings.append(f"Left out the events that repeat an earlier row, on lines {first_few(events.repeated)}.")
     if events.lacks_durations:
         n_filled = int((~(events.durations > 0)).sum())
         run.warnings.append(f"{count(n_filled, 'event')} with a zero or missing duration got {default_duration:g} s.")
     return design, events.trial_table(usable)
 
 
-def _check_trials(events: Events, usable: np.ndarray, times: np.ndarray) -> None:
-    onsets = events.onsets[events.is_trial]
+def _check_trials(run: Run, events: Events, usable: np.ndarray) -> None:
+    onsets, times = events.onsets[events.is_trial], run.frame_times
     if not onsets.size:
         raise InputError("it has no trials: no row has a stimulus and passes --select")
     if 2 * usable.sum() < len(onsets):
-        within = times[0] - 24 < np.median(onsets) < times[-1]
-        raise InputError(
+        lost = (
             f"{len(onsets) - usable.sum()} of its {len(onsets)} trials have no response in the volumes kept: "
-            f"the onsets run from {onsets[0]:g} to {onsets[-1]:g}, and the scan lasts {times[-1]:g} s. "
-            + ("Too many volumes may be censored" if within else "The onsets may be in milliseconds, not seconds")
+            f"the onsets run from {onsets[0]:g} to {onsets[-1]:g}, and the scan lasts {times[-1]:g} s"
         )
+        if not times[0] - 24 < np.median(onsets) < times[-1]:
+            raise InputError(f"{lost}. The onsets may be in milliseconds, not seconds")
+        with run.explaining_censoring():
+            raise InputError(lost)
+    if run.model.trial_model == "lsa" and usable.sum() > len(times):
+        raise InputError(f"{usable.sum():,} trials are too many for LSA of {len(times)} volumes. Use --trial-model lss")
     if (longest := np.nanmax(events.durations[usable], initial=0)) > 2 * times[-1]:
         raise InputError(f"a trial lasts {longest:g} s in a scan of {times[-1]:g} s; durations may be in milliseconds")
     onsets, stimuli = events.onsets[usable], events.stimuli[usable]

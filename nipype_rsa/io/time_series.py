@@ -1,5 +1,6 @@
 """Features sampled in time, and the volumes of a run as the rows that they predict."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from nipype_rsa.core.errors import InputError, first_few
 from nipype_rsa.io.events import Events
 from nipype_rsa.io.files import reading
 from nipype_rsa.io.identifiers import match_ids
+from nipype_rsa.io.showings import film_offsets
 from nipype_rsa.io.tables import as_text, find_column, header_of, parse_numbers, table_rows
 
 #: The name of the one film of a table that names none.
@@ -38,22 +40,25 @@ def read_samples(path: str | Path, films: list[str]) -> dict[str, Samples]:
         timed = len(header) > 1 and header[1].casefold() == "duration"
         if len(header) <= 1 + timed:
             raise InputError("it has no feature columns")
-        tables = [np.array(list(by_film.values())[row]) for row in match_ids(films, list(by_film))]
+        listed = list(by_film.values())
+        tables = [np.array(listed[row]) for row in match_ids(films, list(by_film))]
         return {film: _samples(table, timed) for film, table in zip(films, tables, strict=True)}
 
 
-def volume_table(times: np.ndarray, kept: np.ndarray, film: str, events: Events | None) -> pd.DataFrame:
-    """The kept volumes, with the film that each shows and the time into it. With events, each trial is a film."""
-    table = pd.DataFrame({"stimulus": film, "time": times, "volume": np.arange(len(times))})
+def volume_table(
+    times: np.ndarray, kept: np.ndarray, film: str, events: Events | None, film_lengths: Mapping[str, float]
+) -> pd.DataFrame:
+    """The kept volumes, with the film that each shows and the time into it. With events, trials say when films play."""
+    films, into_film = np.full(len(times), "" if events else film, dtype=object), times.copy()
     if events is not None:
-        table["stimulus"] = ""
-        for name, onset, duration in zip(events.stimuli, events.onsets, events.durations, strict=True):
-            if name and not duration > 0:
+        offsets = film_offsets(events, film_lengths, times[1] - times[0])
+        for row in np.flatnonzero(events.is_trial):
+            name, onset, duration = events.stimuli[row], events.onsets[row], events.durations[row]
+            if not duration > 0:
                 raise InputError(f"{events.path}: the film {name} at {onset:g} s has no duration")
-            if name:
-                during = (times >= onset) & (times < onset + duration)
-                table.loc[during, "stimulus"], table.loc[during, "time"] = name, times[during] - onset
-    table = table[kept & (table["stimulus"] != "")]
+            during = slice(*np.searchsorted(times, [onset, onset + duration]))
+            films[during], into_film[during] = name, times[during] - onset + offsets[row]
+    table = pd.DataFrame({"stimulus": films, "time": into_film, "volume": np.arange(len(times))})[kept & (films != "")]
     if table.empty:
         raise InputError("no volume falls within a film")
     return table

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from nipype_rsa.core.errors import InputError, blame, count, first_few, repeated
+from nipype_rsa.core.limits import check_limit
 from nipype_rsa.io.events import stimulus_ids
 from nipype_rsa.io.tables import find_column, numeric_column, read_table
 
@@ -33,6 +34,7 @@ def read_trial_tables(paths: Sequence[str]) -> pd.DataFrame:
 def trial_rows(rows: pd.DataFrame, stimulus_columns: Sequence[str]) -> np.ndarray:
     """Where the trials are. A row with no stimulus is a map of something else, such as a motion regressor."""
     is_trial = stimulus_ids(rows, stimulus_columns) != ""
+    check_limit("trials", int(is_trial.sum()))
     if n_blank := int((rows["run"][is_trial] == "").sum()):
         raise InputError(f"{count(n_blank, 'trial has', 'trials have')} no run, or no session")
     if empty := sorted(set(rows["run"]) - set(rows["run"][is_trial]) - {""}):

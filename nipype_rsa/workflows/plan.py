@@ -1,7 +1,9 @@
 """Reading and checking a study before any heavy work."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 
 import pandas as pd
@@ -14,7 +16,9 @@ from nipype_rsa.io.discovery import Dataset, RunFiles, find_derivatives, partici
 from nipype_rsa.io.estimates import trial_table_of
 from nipype_rsa.io.events import default_stimulus_column
 from nipype_rsa.io.features import open_stimulus_table
-from nipype_rsa.io.tables import header_of
+from nipype_rsa.io.folders import files_under, is_there
+from nipype_rsa.io.selection import match_rules
+from nipype_rsa.io.tables import header_of, read_table
 from nipype_rsa.io.time_series import film_column
 from nipype_rsa.workflows.jobs import Job, JobPlanner
 from nipype_rsa.workflows.nodes import those_set
@@ -47,6 +51,7 @@ def plan_study(study: Study, progress: bool = False) -> list[ParticipantPlan]:
     derived, suffix = (links["fmriprep"], "bold") if "fmriprep" in links else (links["estimates"], "betaseries")
     subjects = _subjects(study, derived)
     dataset = Dataset(study.bids_dir, derived, subjects, study.bids_filters, study.task, study.space, suffix)
+    study = replace(study, select=_matched_rules(study, dataset, subjects))
     plans = [
         ParticipantPlan(subject, dataset.task, dataset.space, links)
         for subject in subjects
@@ -65,12 +70,50 @@ def _input_datasets(study: Study) -> dict[str, Path]:
     """By the names that sidecars use for them."""
     links = those_set(raw=study.bids_dir, estimates=study.estimates_dir)
     for folder in links.values():
-        if not folder.is_dir():
+        if not is_there(folder):
             raise InputError(f"{folder}: no such folder")
     # Only images of estimates carry their own grid and runs.
-    if not (study.estimates_dir and any(study.estimates_dir.glob("sub-*/**/*_betaseries.*"))):
+    if not (study.estimates_dir and _has_images(study.estimates_dir)):
         links["fmriprep"] = find_derivatives(study.bids_dir, study.fmriprep_dir)
     return links
+
+
+def _has_images(estimates_dir: Path) -> bool:
+    for subject in participants_in(estimates_dir):
+        # The participant's own plan reports a folder that cannot be read.
+        with suppress(InputError):
+            if any("_betaseries." in path.name for path in files_under(estimates_dir / f"sub-{subject}")):
+                return True
+    return False
+
+
+def _matched_rules(study: Study, dataset: Dataset, subjects: list[str]) -> list[str]:
+    """Refuse a value of ``--select`` that nobody has.
+
+    Participants who were not asked for count too, or one who made no errors could not be analysed alone.
+    """
+    unread = Problems()
+
+    def own_files() -> Iterator[Path]:
+        for subject in filter(dataset.took_part, subjects):
+            with unread.collect():
+                yield from filter(None, (_table_of(study, run) for run in dataset.runs(subject)))
+
+    def tables() -> Iterator[pd.DataFrame]:
+        for path in chain(own_files(), dataset.events_of_others(subjects)):
+            with unread.collect():
+                yield read_table(path)
+
+    rules, unmatched = match_rules(study.select, tables())
+    if unmatched:
+        raise InputError("\n".join([*unmatched, *(f"Not searched: {problem}" for problem in unread[:3])]))
+    return rules
+
+
+def _table_of(study: Study, run: RunFiles) -> Path | None:
+    """The table whose rows are a run's trials: that of its imported estimates, or else its events."""
+    listed = trial_table_of(run.images[0])
+    return listed if study.estimates_dir and is_there(listed) else run.events
 
 
 def _subjects(study: Study, derived: Path) -> list[str]:
@@ -106,9 +149,8 @@ def _stimulus_columns(
     study: Study, plan: ParticipantPlan, files: list[RunFiles]
 ) -> Iterator[tuple[Path, tuple[str, ...]]]:
     """For each model file that can be opened, the events columns that it is joined by."""
-    listed = trial_table_of(files[0].images[0])
-    is_listed = study.estimates_dir and listed.exists()
-    table = listed if is_listed else next((run.events for run in files if run.events), None)
+    table = next(filter(None, (_table_of(study, run) for run in files)), None)
+    is_listed = table is not None and table.name.endswith("_trials.tsv")
     for template in (*study.features.values(), *study.similarity.values(), *study.model_rdms.values()):
         path, columns = for_subject(template, plan.subject), tuple(study.stimulus_column)
         with plan.problems.collect():

@@ -10,17 +10,22 @@ import numpy as np
 import pandas as pd
 
 from nipype_rsa.core.errors import InputError, Problems
+from nipype_rsa.core.limits import check_limit
 from nipype_rsa.interfaces.trials import CleanTimeSeries, EstimateTrials
 from nipype_rsa.io import estimates
 from nipype_rsa.io.discovery import Dataset, RunFiles
 from nipype_rsa.io.events import Events, read_events, typical_duration
 from nipype_rsa.io.files import check_present
-from nipype_rsa.io.glmsingle import count_glmsingle, find_glmsingle
+from nipype_rsa.io.folders import is_there
+from nipype_rsa.io.glmsingle import count_glmsingle, find_glmsingle, model_type
+from nipype_rsa.io.glmsingle_order import glmsingle_order
 from nipype_rsa.io.grids import Grid, open_grid
 from nipype_rsa.io.masks import brain_mask, common_mask, data_mask
-from nipype_rsa.io.time_series import ONLY_FILM
+from nipype_rsa.io.showings import rows_of_one_film
+from nipype_rsa.io.time_series import ONLY_FILM, read_samples
+from nipype_rsa.io.timing import Timing
 from nipype_rsa.workflows.nodes import those_set
-from nipype_rsa.workflows.study import Study
+from nipype_rsa.workflows.study import Study, for_subject
 
 
 @dataclass(eq=False)
@@ -49,7 +54,9 @@ class Patterns:
     def trials(self, columns: Sequence[str]) -> pd.DataFrame:
         """These columns of all runs' tables, where they exist, with each trial's run."""
         table = pd.concat([run.trials.assign(run=run.files.label) for run in self.runs], ignore_index=True)
-        wanted = {name.casefold() for name in ("stimulus", "events_stimulus", "run", "time", "volume", *columns)}
+        wanted = {
+            name.casefold() for name in ("stimulus", "events_stimulus", "run", "onset", "time", "volume", *columns)
+        }
         return table[[name for name in table if name.casefold() in wanted]].fillna("")
 
 
@@ -98,7 +105,7 @@ class PatternPlanner:
             with self.problems.collect():
                 runs.append(self._plan_run(files, CleanTimeSeries, inputs))
         del settings["trial_model"], settings["noise_model"]
-        if patterns := self._from_bold(runs, settings):
+        if patterns := self._from_bold(runs, settings | those_set(select=self.study.select)):
             if len(times := {run.t_r for run in runs}) > 1:
                 raise InputError(f"the runs of a time series must have one TR; they have {sorted(times)}")
             patterns.t_r = times.pop()
@@ -109,7 +116,9 @@ class PatternPlanner:
         if not self.columns:
             return {files: {"film": ONLY_FILM} for files in self.files}
         if [name.casefold() for name in self.columns] != ["run"]:
-            return {files: {"events": own.path} | self._selection for files, own in self._events(self.files).items()}
+            events = self._events(self.files)
+            shared = self._selection | {"film_lengths": self._film_lengths(list(events.values()))}
+            return {files: {"events": own.path} | shared for files, own in events.items()}
         if len({files.entities.get("run") for files in self.files}) < len(self.files):
             raise InputError(
                 "the features are listed by run, but run numbers repeat across sessions or acquisitions. "
@@ -117,8 +126,17 @@ class PatternPlanner:
             )
         return {files: {"film": files.entities.get("run", "1")} for files in self.files}
 
+    def _film_lengths(self, runs: Sequence[Events]) -> dict[str, float]:
+        """How far the features go, for the films that are named on consecutive rows."""
+        lengths = dict.fromkeys((film for events in runs for film, _ in rows_of_one_film(events)), 0.0)
+        for template in self.study.features.values() if lengths else ():
+            path = for_subject(template, self.files[0].entities["sub"])
+            for film, samples in read_samples(path, list(lengths)).items():
+                lengths[film] = max(lengths[film], float(samples.stops.max()))
+        return lengths
+
     def _imported(self) -> Patterns | None:
-        unlisted = [files for files in self.files if not estimates.trial_table_of(files.images[0]).exists()]
+        unlisted = [files for files in self.files if not is_there(estimates.trial_table_of(files.images[0]))]
         events, parts = self._events(unlisted), {}
         for files in self.files:
             if files in events or files not in unlisted:
@@ -136,12 +154,15 @@ class PatternPlanner:
                 return None
             raise InputError(f"no run has trials. {self.warnings[0]}")
         runs = [PlannedRun(files, part.trials) for files, part in parts.items()]
-        mask, warnings = data_mask(self.grid, [path for part in parts.values() for path in part.files])
+        check_limit("trials", sum(len(run.trials) for run in runs))
         gather = _gather_inputs(list(parts.values()))
-        return Patterns(runs, self.grid, mask, gather, {"trial_model": "imported"}, self.warnings + warnings)
+        settings = {"trial_model": "imported", "select": self.study.select}
+        settings |= those_set(estimated_with=estimates.common_settings(gather["patterns"]))
+        mask, warnings = data_mask(self.grid, gather["patterns"])
+        return Patterns(runs, self.grid, mask, gather, settings, self.warnings + warnings)
 
     def _from_glmsingle(self, folder: Path) -> Patterns | None:
-        """GLMsingle's files say nothing of runs, trials or space, so those come from the study."""
+        """GLMsingle's files name no run, stimulus or space, so those come from the study."""
         subject = f"sub-{self.files[0].entities['sub']}"
         if not (found := find_glmsingle(folder / subject)):
             raise InputError(f"{folder}: {subject} has no *_betaseries images and no GLMsingle output")
@@ -150,14 +171,23 @@ class PatternPlanner:
             with self.problems.collect():
                 if session not in found:
                     raise InputError(f"{folder}: it has no GLMsingle output for session {session}")
-                n_maps = count_glmsingle(found[session], self.grid, self.study.allow_pickle)
-                own = [run for files, run in events.items() if session in (None, files.entities.get("ses"))]
-                parts.append(estimates.chronological_maps(found[session], n_maps, own))
+                own = {files: run for files, run in events.items() if session in (None, files.entities.get("ses"))}
+                parts.append(self._glmsingle_maps(found[session], own))
         runs = [PlannedRun(files, own.trial_table(own.is_trial)) for files, own in events.items()]
-        if (patterns := self._from_bold(runs, {"trial_model": "GLMsingle"})) and parts:
+        kind = model_type(next(iter(found.values())))
+        settings = {"trial_model": "GLMsingle", "glmsingle_type": kind, "select": self.study.select}
+        if (patterns := self._from_bold(runs, settings)) and parts:
             patterns.gather |= _gather_inputs(parts)
             patterns.gather |= {"reference": self.files[0].images[0], "allow_pickle": self.study.allow_pickle}
         return patterns
+
+    def _glmsingle_maps(self, betas: Path, runs: dict[RunFiles, Events]) -> estimates.Imported:
+        n_maps, events = count_glmsingle(betas, self.grid, self.study.allow_pickle), list(runs.values())
+        order = glmsingle_order(betas, runs, estimates.modelled_rows(betas, n_maps, events), self.study.bids_dir)
+        if order != sorted(order):
+            labels = [files.label for files in runs]
+            self.warnings.append(f"GLMsingle's runs are in the order {', '.join(labels[run] for run in order)}.")
+        return estimates.chronological_maps(betas, n_maps, events, order)
 
     def _events(self, runs: Sequence[RunFiles]) -> dict[RunFiles, Events]:
         """Of the runs that have trials."""
@@ -172,6 +202,7 @@ class PatternPlanner:
                 else:
                     why = "has a stimulus and passes --select" if len(events.table) else "follows its header"
                     self.warnings.append(f"Left out {files.label}: no row of {files.events.name} {why}.")
+        check_limit("trials", sum(int(events.is_trial.sum()) for events in found.values()))
         if runs and not found and not self.problems:
             raise InputError(f"no run has trials, by the column {' and '.join(self.columns)}. {self.warnings[0]}")
         return found
@@ -181,16 +212,26 @@ class PatternPlanner:
     ) -> PlannedRun:
         bold, model = files.images[0], self.study.trial_model
         grid = self.grid.require(bold)
-        if not files.sidecars:
-            raise InputError(f"{bold}: it has no JSON sidecar to give its RepetitionTime")
         if files.confounds is None and (model.confounds != ("none",) or model.fd_threshold is not None):
             raise InputError(f"{bold}: there is no confounds table beside it; to go without, use --confounds none")
         for path in filter(None, (files.confounds, files.mask, *files.sidecars)):
             check_present(path)
         own = {"bold": bold, "confounds_file": files.confounds, "mask": files.mask, "sidecars": list(files.sidecars)}
-        interface = node(**those_set(**own, **inputs), **self.study.inputs_of(node))
+        inputs = inputs | {"select_is_checked": bool(inputs.get("select"))}
+        interface = node(**those_set(**own, **inputs), **self._timing_inputs(files), **self.study.inputs_of(node))
         run, _, trials = interface.prepare(grid)
         return PlannedRun(files, trials, interface, grid.n_maps, run.t_r, run.warnings)
+
+    def _timing_inputs(self, files: RunFiles) -> dict[str, float]:
+        """As values, since they may come from files that are not inputs of the node."""
+        timing = Timing(files.images[0], files.sidecars, files.raw_sidecars)
+        if (t_r := timing.repetition_time()) is None:
+            raise InputError(f"{files.images[0]}: it has no JSON sidecar to give its RepetitionTime")
+        inputs = {"repetition_time": t_r}
+        if self.study.trial_model.start_time is None:
+            inputs["found_start_time"] = timing.start_time()
+        self.warnings += [note for note in timing.notes if note not in self.warnings]
+        return inputs
 
     def _from_bold(self, runs: list[PlannedRun], settings: dict[str, Any]) -> Patterns | None:
         masks = []

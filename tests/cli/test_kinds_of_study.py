@@ -322,3 +322,22 @@ def test_imported_runs_that_are_empty_or_cover_half_the_brain_are_named(app, stu
         "run-03",
         "run-04",
     ]
+
+
+@pytest.mark.parametrize("lateness", [0.0, 1.0])
+def test_censoring_one_showing_of_a_film_changes_no_fold(rng, lateness):
+    volumes, runs = np.tile(np.arange(300), 2), np.repeat([1, 2], 300)
+    times, starts = 2.0 * volumes + lateness * (runs == 2), np.arange(600.0)
+    samples = {"film": Samples(starts, starts + 1, smooth_features(rng, 600))}
+
+    def design(kept):
+        labels = as_labels(["film"] * kept.sum(), kept.sum(), ""), as_labels(runs[kept], kept.sum(), "")
+        plan = plan_films(labels[0], times[kept], labels[1], volumes[kept], 2.0, None, FoldOptions())
+        assert np.bincount(plan.stimuli.codes).max() == 2
+        return plan.film_design(samples, "glover", None)
+
+    whole, censored = design(runs > 0), design((runs == 2) | (volumes % 35 != 20))
+    assert censored.runs.n_distinct == 1
+    for own, expected in zip(censored.folds, whole.folds, strict=True):
+        np.testing.assert_array_equal(own.test, expected.test)
+        np.testing.assert_array_equal(own.train, expected.train)

@@ -13,6 +13,7 @@ from scipy.signal import lfilter
 
 from nipype_rsa import InputError
 from nipype_rsa.core import regressors
+from nipype_rsa.core.limits import LIMITS
 from nipype_rsa.core.settings import MOTION
 from nipype_rsa.interfaces import EstimateTrials
 from tests.studies import edit_image, edit_table, table
@@ -197,3 +198,52 @@ def test_odd_units_are_read_and_damage_is_not():
     Path("bold.nii.gz").write_bytes(damaged)
     with pytest.raises(InputError, match=r"bold\.nii\.gz: cannot be read"):
         estimate()
+
+
+@pytest.mark.usefixtures("run")
+def test_a_row_that_is_there_twice_is_one_event():
+    expected = estimate()[0]
+    edit_table("events.tsv", lambda t: pd.concat([t, t[:7]]))
+    np.testing.assert_array_equal(estimate()[0], expected)
+
+
+@pytest.mark.usefixtures("run")
+def test_a_duration_just_below_zero_is_zero():
+    edit_table("events.tsv", set_cell(0, "duration", "0"))
+    expected = estimate()[0]
+    edit_table("events.tsv", set_cell(0, "duration", "-0.000116"))
+    np.testing.assert_array_equal(estimate()[0], expected)
+    edit_table("events.tsv", set_cell(0, "duration", "-1"))
+    with pytest.raises(InputError, match="line 2 has a negative duration"):
+        estimate()
+
+
+@pytest.mark.usefixtures("run")
+def test_a_node_matches_letter_case_and_notes_values_that_its_run_lacks():
+    edit_table("events.tsv", lambda t: t.assign(stim_file="s" + t["onset"]))
+    _, trials, warnings = estimate(select="trial_type!=Press,rest,error")
+    assert len(trials) == 12 and "no row has the trial_type 'error'; there are press, rest, trial" in warnings
+
+
+@pytest.mark.usefixtures("run")
+@pytest.mark.parametrize("n_moved", [110, 80])
+def test_a_refusal_after_censoring_names_its_cause(n_moved):
+    edit_table("confounds.tsv", lambda t: t.assign(framewise_displacement=1.0 * (np.arange(N_VOLUMES) < n_moved)))
+    with pytest.raises(InputError, match=f"--fd-threshold 0.5 censors {n_moved}"):
+        estimate(fd_threshold=0.5)
+
+
+@pytest.mark.usefixtures("run")
+def test_too_many_trials_are_refused_before_any_regressor_is_made(monkeypatch):
+    monkeypatch.setitem(LIMITS, "trials", 11)
+    monkeypatch.delattr(regressors, "summed_response")
+    with pytest.raises(InputError, match="too many trials: 12"):
+        estimate()
+
+
+@pytest.mark.usefixtures("run")
+def test_a_sidecar_that_was_never_fetched_is_not_passed_over():
+    Path("bold.json").unlink()
+    Path("bold.json").symlink_to("never/fetched")
+    with pytest.raises(InputError, match=r"bold\.json: it is a link"):
+        estimate(repetition_time=2)

@@ -13,7 +13,8 @@ from nipype_rsa.io.confounds import Confounds, read_confounds
 from nipype_rsa.io.discovery import Dataset, find_derivatives, participants_in
 from nipype_rsa.io.events import read_events
 from nipype_rsa.io.names import run_identity
-from nipype_rsa.io.runs import Run, design_trials, read_timing
+from nipype_rsa.io.runs import Run, design_trials
+from nipype_rsa.io.timing import Timing
 from tests.studies import the
 
 
@@ -106,7 +107,7 @@ def test_filters_apply_to_raw_and_derived_runs(runs_of):
         ("ds003242", (), ["trial_type!=ButtonPress"], 80, ("NonRewarded", 6.07)),
         ("ds000030", (), (), 147, ("BALOON", 2.03216603999999)),
         ("ds005449", ["face_idx"], (), 300, ("0.0", 0.0)),
-        ("ds107", (), (), 768, ("Objects", -75.1)),
+        ("ds107", (), (), 762, ("Objects", -75.1)),
     ],
 )
 def test_events(files, dataset, columns, select, n_trials, first):
@@ -114,7 +115,7 @@ def test_events(files, dataset, columns, select, n_trials, first):
     events = read_events(path, columns, select)
     trials = events.trial_table(events.is_trial)
     assert (len(trials), tuple(trials.iloc[0, :2])) == (n_trials, first)
-    np.testing.assert_allclose(events.onsets, np.sort(pd.read_csv(path, sep="\t")["onset"].dropna()))
+    np.testing.assert_allclose(events.onsets, np.sort(pd.read_csv(path, sep="\t").drop_duplicates()["onset"].dropna()))
     run = Run(TrialModel(), 2.0, 0.0, Confounds({}, np.ones(int(events.onsets[-1] / 2) + 10, bool)))
     if dataset == "ds107":
         with pytest.raises(InputError, match="share an onset"):
@@ -157,8 +158,12 @@ def test_sidecars(files):
     paths = sorted(files.glob("sidecars/*/*"))
     assert len(paths) == 11
     for path in paths:
-        if "RepetitionTime" in (metadata := json.loads(path.read_text())):
-            assert read_timing([path]) == (metadata["RepetitionTime"], metadata.get("StartTime", 0))
-        else:
-            with pytest.raises(InputError, match=r"RepetitionTime.* missing"):
-                read_timing([path])
+        metadata = json.loads(path.read_text())
+        if "RepetitionTime" not in metadata:
+            # The same run's other sidecar has it.
+            metadata = json.loads(path.with_name(path.name.replace(".dtseries", "")).read_text())
+        timing = Timing(path, [path])
+        assert (timing.repetition_time(), timing.start_time()) == (
+            metadata["RepetitionTime"],
+            metadata.get("StartTime", 0),
+        )
