@@ -17,7 +17,7 @@ _ALIASES = {"resolution": "res", "density": "den"}
 
 
 def functional_files(root: Path, subject: str) -> list[Path]:
-    """Not from pybids's index, which silently lacks the folders that it could not read."""
+    """Not from pybids's index, where one folder that cannot be read stops all participants."""
     return list(files_under(root / f"sub-{subject}", _NOT_FUNCTIONAL))
 
 

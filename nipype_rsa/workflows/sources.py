@@ -54,9 +54,8 @@ class Patterns:
     def trials(self, columns: Sequence[str]) -> pd.DataFrame:
         """These columns of all runs' tables, where they exist, with each trial's run."""
         table = pd.concat([run.trials.assign(run=run.files.label) for run in self.runs], ignore_index=True)
-        wanted = {
-            name.casefold() for name in ("stimulus", "events_stimulus", "run", "onset", "time", "volume", *columns)
-        }
+        always = "stimulus", "events_stimulus", "run", "onset", "time", "volume"
+        wanted = {name.casefold() for name in (*always, *columns)}
         return table[[name for name in table if name.casefold() in wanted]].fillna("")
 
 
