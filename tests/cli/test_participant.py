@@ -201,7 +201,7 @@ def test_all_problems_are_reported_at_once_and_nothing_is_written(app, study, tm
         (["--participant-label", "1"], "no participant 1; it has 01, 02, 03"),
         (["--space", "T1w"], f"no space T1w; choose one with --space: {SPACE}"),
         (["--stimulus-column", "word"], "no column 'word'"),
-        (["--select", "trial_type=face"], "no run has trials"),
+        (["--select", "trial_type=face"], "no row has the trial_type 'face'"),
         (["--searchlight", "2"], "only its centre"),
         (["--save-predictions", "--max-retained-mb", "0.1"], "max_retained_mb"),
         (["--fmriprep-dir", "nowhere"], "no such folder"),
