@@ -1,23 +1,31 @@
 """Feature spaces, similarity matrices and model RDMs, by stimulus ID."""
 
+import math
+import os
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from nipype_rsa.core.errors import InputError, count, first_few
 from nipype_rsa.core.limits import check_limit
-from nipype_rsa.io.arrays import READERS
+from nipype_rsa.io.arrays import READERS, Variable, check_matrix_limits
+from nipype_rsa.io.columns import sort_columns
 from nipype_rsa.io.files import reading, state
-from nipype_rsa.io.identifiers import joined_id, match_ids
+from nipype_rsa.io.identifiers import id_text, match_ids
 from nipype_rsa.io.names import beside
-from nipype_rsa.io.tables import as_text, find_column, parse_numbers, table_rows
+from nipype_rsa.io.table_formats import TABLE_READERS, text_table
+from nipype_rsa.io.text import open_text
+from nipype_rsa.io.word_vectors import holds_vectors, read_vectors
 
 _ID_VARIABLES = ("ids", "stimuli", "stimulus", "stim_file", "trial_type", "labels", "names")
+# Other binary files are known by their content.
+_NOT_READ = (".pkl", ".pickle", ".pt", ".pth", ".rds", ".rdata", ".json", ".jsonl", ".bin", ".zip", ".bz2", ".xz")
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,12 +36,16 @@ class StimulusTable:
     id_name: str
     ids: list[str]
     columns: list[str] | None
-    read_rows: Callable[[np.ndarray], np.ndarray]
+    values: Variable
+    #: The columns that are neither the IDs nor features, each with its reason: ``"category (text)"``.
+    left_out: list[str] = field(default_factory=list)
+    #: Other names for the rows, which are used if ``ids`` do not name the stimuli shown.
+    other_ids: list[list[str]] = field(default_factory=list)
 
     def features(self, shown: Sequence[str]) -> pd.DataFrame:
         """A flat row for each distinct shown ID."""
         with reading(self.path):
-            values = self.read_rows(self._rows(shown)).reshape(len(shown), -1)
+            values = self._read(shown, self._find_rows(shown)).reshape(len(shown), -1)
             if not np.isfinite(values).all():
                 rows, columns = np.nonzero(~np.isfinite(values))
                 column = self.columns[columns[0]] if self.columns else columns[0]
@@ -43,32 +55,76 @@ class StimulusTable:
                 )
             return pd.DataFrame(values.astype(np.float64, copy=False), list(shown), self.columns, copy=False)
 
-    def square(self, shown: Sequence[str]) -> pd.DataFrame:
+    def square(self, shown: Sequence[str], limit: str = "rows of a similarity matrix") -> pd.DataFrame:
         """The rows and columns of the distinct shown IDs, in a table whose columns are labelled like its rows."""
         with reading(self.path):
-            rows = self._rows(shown)
-            values = self.read_rows(rows)
-            if values.shape[1:] != (len(self.ids),):
-                raise InputError(f"it is not square: it has {len(self.ids)} rows and {values[0].size} columns")
-            columns = rows if self.columns is None else match_ids(shown, self.columns)
-            return pd.DataFrame(values[:, columns].astype(np.float64), list(shown), list(shown))
+            check_limit(limit, len(shown))
+            rows, shape = self._find_rows(shown), self.values.shape
+            if len(shape) != 2 or shape[1] not in (shape[0], len(set(self.ids)) if self.columns else None):
+                raise InputError(f"it is not square: it has {shape[0]} rows and {math.prod(shape[1:])} columns")
+            columns = rows if self.columns is None else _places_of(shown, self.columns)
+            values = self._read(shown, rows).T
+            values = _without_repeats(shown, columns, values.__getitem__).T
+            return pd.DataFrame(values.astype(np.float64), list(shown), list(shown))
 
-    def _rows(self, shown: Sequence[str]) -> np.ndarray:
+    def _find_rows(self, shown: Sequence[str]) -> list[list[int]]:
         if self.id_name in shown and self.id_name not in self.ids:
             raise InputError(f"it has no header: its first line is the row of {self.id_name}")
-        if self.columns and set(shown) <= set(self.columns) and set(shown).isdisjoint(self.ids):
-            raise InputError("the stimuli are its columns; transpose it, so that it has a row for each")
-        return match_ids(shown, self.ids)
+        try:
+            return _places_of(shown, self.ids)
+        except InputError as error:
+            matches = []
+            for ids in self.other_ids:
+                with suppress(InputError):
+                    matches.append(_places_of(shown, ids))
+            if matches and all(match == matches[0] for match in matches):
+                return matches[0]
+            if self.columns and set(shown) <= set(self.columns) and set(shown).isdisjoint(self.ids):
+                raise InputError("the stimuli are its columns; transpose it, so that it has a row for each") from None
+            if self.left_out:
+                source = f"column {self.id_name}" if self.id_name else "unnamed column"
+                raise InputError(
+                    f"{error}. The IDs were read from its {source}; if others are meant, put them first"
+                ) from None
+            raise
+
+    def _read(self, shown: Sequence[str], rows: list[list[int]]) -> np.ndarray:
+        check_matrix_limits((sum(map(len, rows)), *self.values.shape[1:]))
+        return _without_repeats(shown, rows, self._read_rows)
+
+    def _read_rows(self, rows: np.ndarray) -> np.ndarray:
+        order = np.argsort(rows)
+        values = np.asarray(self.values.read(rows[order]))
+        if values.dtype.kind not in "biuf":
+            raise InputError(f"its features must be real numbers; they are {values.dtype}")
+        return values[np.argsort(order)]
 
 
 def open_stimulus_table(path: str | Path, id_columns: Sequence[str] = ()) -> StimulusTable:
-    """Open a text table or an array file. The IDs are in ``id_columns`` if a table has them, else in its first."""
+    """Open a table or an array file. A table's IDs are in ``id_columns``, if it has them."""
+    path = Path(path)
     with reading(path):
-        if (suffix := Path(path).suffix.lower()) in READERS:
-            return _from_variables(Path(path), READERS[suffix](Path(path)))
-        if suffix in (".pkl", ".pickle", ".pt", ".pth", ".xlsx", ".xls"):
-            raise InputError(f"{suffix} files are not read; save it as TSV, CSV, {', '.join(READERS)}")
-        return _open_text(state(path), tuple(id_columns))
+        if (suffix := path.suffix.lower()) in READERS:
+            return _from_variables(path, READERS[suffix](path))
+        if (inner := Path(path.name.lower().removesuffix(".gz")).suffix) in _NOT_READ:
+            raise InputError(f"{inner} files are not read; save it as TSV, CSV, {', '.join(TABLE_READERS | READERS)}")
+        if inner != suffix and inner in TABLE_READERS | READERS:
+            raise InputError(f"{inner}.gz files are not read; unpack it first")
+        if suffix not in TABLE_READERS and holds_vectors(path):
+            listed = _listed_ids(path)
+            words, vectors = read_vectors(state(path), may_be_bare=listed is not None)
+            return _from_array(path, "", words or listed or [], vectors)
+        return _open_table(state(path), tuple(id_columns))
+
+
+def feature_files(path: str | Path) -> list[Path]:
+    """The file, and then each list of IDs that reading it could use, whether or not that exists."""
+    path = Path(path)
+    if path.suffix.lower() in TABLE_READERS:
+        return [path]
+    # thingsvision writes features.npy (or .hdf5, .mat, .txt) and file_names.txt.
+    from_thingsvision = [path.with_name("file_names.txt")] if path.name.startswith("features.") else []
+    return [path, ids_file(path), *from_thingsvision]
 
 
 def ids_file(path: str | Path) -> Path:
@@ -76,81 +132,84 @@ def ids_file(path: str | Path) -> Path:
     return beside(path, "_ids.txt")
 
 
+def _places_of(shown: Sequence[str], listed: Sequence[str]) -> list[list[int]]:
+    """Every place in the list that has each shown ID."""
+    places = defaultdict(list)
+    for place, name in enumerate(listed):
+        places[name].append(place)
+    distinct = list(places)
+    return [places[distinct[match]] for match in match_ids(shown, distinct)]
+
+
+def _without_repeats(
+    shown: Sequence[str], places: list[list[int]], read: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """The values of each shown ID, which must be the same in all of its places."""
+    repeats = [(owner, place) for owner, own in enumerate(places) for place in own[1:]]
+    values = read(np.array([own[0] for own in places] + [place for _, place in repeats], dtype=np.int64))
+    conflicts = {
+        shown[owner]: None
+        for (owner, _), repeat in zip(repeats, values[len(shown) :], strict=True)
+        if not np.array_equal(values[owner], repeat, equal_nan=True)
+    }
+    if conflicts:
+        raise InputError(
+            f"{count(len(conflicts), 'ID is', 'IDs are')} in it twice: {first_few(conflicts)}. The values differ"
+        )
+    return values[: len(shown)]
+
+
 @lru_cache(maxsize=8)
-def _open_text(file_state: tuple[str, int, int, int], id_columns: tuple[str, ...]) -> StimulusTable:
+def _open_table(file_state: tuple[str, int, int, int], id_columns: tuple[str, ...]) -> StimulusTable:
     path = Path(file_state[0])
-    rows = table_rows(path, row_names=True)
-    header = next(rows)[1]
-    named = [find_column(header, name) for name in id_columns]
-    places = [header.index(name) for name in named if name] if named and all(named) else [0]
-    places = [1] if places == [0] and _numbers_its_rows(path, header) else places
-    others = [place for place in range(not header[0], len(header)) if place not in places]
-    if unnamed := [place + 1 for place in others if not header[place]]:
-        raise InputError(f"its header has no name for column {unnamed[0]}; look for a title above the header")
-    if not others:
-        raise InputError(
-            "it needs a column of IDs and then columns of numbers, with tabs, commas or semicolons between"
-        )
-    check_limit("features", len(others))
-    columns, ids, values = [as_text(header[place]) for place in others], [], []
-    for line, cells in rows:
-        if not all(parts := [as_text(cells[place]) for place in places]):
-            raise InputError(f"line {line} has no ID")
-        ids.append(joined_id(parts))
-        values.append(parse_numbers([cells[place] for place in others], [line] * len(others), columns))
-        check_limit("values in the feature matrix", len(values) * len(others))
-    if not ids:
-        raise InputError("it has a header but no rows")
-    return StimulusTable(path, header[places[0]], ids, columns, np.array(values).__getitem__)
+    table = TABLE_READERS.get(path.suffix.lower(), text_table)(path)
+    columns = sort_columns(table, id_columns)
+    names = [table.header[place] for place in columns.features]
+    values = Variable((len(columns.ids), len(names)), partial(table.numbers, columns.features))
+    return StimulusTable(path, columns.id_name, columns.ids, names, values, columns.left_out, columns.other_ids)
 
 
-def _numbers_its_rows(path: Path, header: list[str]) -> bool:
-    """Whether an unnamed first column only numbers the rows, as pandas and R write it, with the IDs after it."""
-    if header[0] or len(header) < 3:
-        return False
-    first, second = pd.DataFrame([cells[:2] for _, cells in table_rows(path, row_names=True)])[1:].T.to_numpy()
-    if not all(map(str.isdigit, first)) or header[1].isdigit():
-        return False
-    numbers = pd.to_numeric(pd.Series(second), errors="coerce")
-    if numbers.isna().all() or header[1].casefold() in ("id", *_ID_VARIABLES):
-        return True
-    if numbers.is_unique and (numbers % 1 == 0).all():
-        raise InputError(
-            f"either its unnamed first column or {header[1]} could hold the IDs; name the first, or remove it"
-        )
-    return False
+def _listed_ids(path: Path) -> list[str] | None:
+    """The IDs in a list beside the file. A broken link to one is an error, not a reason to use the next."""
+    for file in feature_files(path)[1:]:
+        if os.path.lexists(file):
+            with open_text(file) as lines:
+                return [line.strip() for line in lines if line.strip()]
+    return None
 
 
-def _from_variables(path: Path, variables: dict[str, Any]) -> StimulusTable:
-    id_name = next((name for name in _ID_VARIABLES if name in variables), None)
-    if id_name:
-        ids = [_as_id(value) for value in np.asarray(variables.pop(id_name)).ravel()]
-    elif ids_file(path).exists():
-        with reading(ids_file(path)):
-            ids = [line.strip() for line in ids_file(path).read_text("utf-8-sig").splitlines() if line.strip()]
-    else:
+def _from_variables(path: Path, variables: dict[str, Variable]) -> StimulusTable:
+    if id_name := next((name for name in _ID_VARIABLES if name in variables), None):
+        stored_ids = variables.pop(id_name)
+        array = _feature_variable(variables)
+        ids = [id_text(np.ravel(value)[0]) if np.size(value) else "" for value in stored_ids.read(...).ravel()]
+        return _from_array(path, id_name, ids, array)
+    if (listed := _listed_ids(path)) is None:
         inside = "" if path.suffix == ".npy" else "in a variable named ids, or "
         raise InputError(f"its rows have no stimulus IDs; list them {inside}one on each line of {ids_file(path).name}")
+    # In thingsvision's .mat file, each image is a variable, named without its extension.
+    names = [name.rpartition(".")[0] for name in listed]
+    if len(variables) == len(names) > 1 and set(variables) == set(names):
+        return _from_array(path, "", listed, _stacked([variables[name] for name in names]))
+    return _from_array(path, "", listed, _feature_variable(variables))
+
+
+def _feature_variable(variables: dict[str, Variable]) -> Variable:
     if "features" not in variables and len(variables) != 1:
         raise InputError(
             f"name the array to use 'features'; its variables are {first_few(variables) or 'only the IDs'}"
         )
     array = variables.get("features", next(iter(variables.values())))
-    if array.dtype.kind not in "biuf":
-        raise InputError(f"its features must be real numbers; they are {array.dtype}")
+    check_matrix_limits(array.shape if array.is_read_whole else (1, *array.shape[1:]))
+    return array
+
+
+def _stacked(parts: list[Variable]) -> Variable:
+    shape = (len(parts), max(math.prod(part.shape) for part in parts))
+    return Variable(shape, lambda rows: np.stack([parts[row].read(...).ravel() for row in rows]))
+
+
+def _from_array(path: Path, id_name: str, ids: list[str], array: Variable) -> StimulusTable:
     if array.shape[:1] != (len(ids),):
         raise InputError(f"it has {len(ids)} IDs but an array of shape {array.shape}; stimuli must be the first axis")
-    return StimulusTable(path, id_name or "", ids, None, partial(_read_rows, array))
-
-
-def _read_rows(array: Any, rows: np.ndarray) -> np.ndarray:
-    n_features = int(np.prod(array.shape[1:]))
-    check_limit("features", n_features)
-    check_limit("values in the feature matrix", len(rows) * n_features)
-    order = np.argsort(rows)
-    return np.asarray(array[rows[order]])[np.argsort(order)]
-
-
-def _as_id(value: Any) -> str:
-    value = np.asarray(value).item()
-    return (value.decode() if isinstance(value, bytes) else str(value)).strip()
+    return StimulusTable(path, id_name, ids, None, array)

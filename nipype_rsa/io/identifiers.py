@@ -7,16 +7,33 @@ from collections import defaultdict
 from collections.abc import Sequence
 from decimal import Decimal
 from pathlib import PurePosixPath
+from typing import Any
 
 import numpy as np
 
 from nipype_rsa.core.errors import InputError, count, first_few, repeated
 
+_WHOLE = re.compile(r"-?\d{1,20}(\.0*|,0)?")
+# Without a point or a sign, 12e3 is more likely a code than a number.
+_SCIENTIFIC = re.compile(r"-?\d([.,]\d+[eE][-+]?|[eE][-+])\d{1,2}")
+
 
 def spelling(identifier: str) -> str:
-    """One form for IDs that surely mean the same: 521.0 and 521, 'pop' and pop, a\\b and a/b."""
-    text = unicodedata.normalize("NFC", identifier).strip("'\"").replace("\\", "/")
-    return format(Decimal(text).normalize(), "f") if re.fullmatch(r"-?\d{1,20}(\.0*)?", text) else text
+    """One form for IDs that surely mean the same: 521.0, 5.21e+02 and 521, 'pop' and pop, a\\b and a/b."""
+    text = unicodedata.normalize("NFC", identifier.strip("'\"") or identifier).replace("\\", "/")
+    if _WHOLE.fullmatch(text):
+        return _plain_number(text)
+    # Any part of a joined ID may have been through a float.
+    return "_".join(_plain_number(part) if _was_float(part) else part for part in text.split("_"))
+
+
+def id_text(value: Any) -> str:
+    """An ID that was stored as a number, as bytes or as text. Empty if it is missing."""
+    if isinstance(value, float | np.floating):
+        if np.isfinite(value) and np.spacing(abs(value)) > 1:
+            raise InputError(f"the ID {value} has too many digits for a float, and may be rounded; save IDs as text")
+        return "" if np.isnan(value) else str(int(value)) if value.is_integer() else str(value)
+    return (value.decode() if isinstance(value, bytes) else str(value)).strip()
 
 
 def joined_id(parts: Sequence[str]) -> str:
@@ -47,6 +64,15 @@ def match_ids(shown: Sequence[str], listed: Sequence[str]) -> np.ndarray:
         rivals = first_few(name for name, own in zip(shown, rows, strict=True) if own == shared[0])
         raise InputError(f"the stimuli {rivals} all match its one ID {listed[shared[0]]}; spell each in one way")
     return np.array(rows, dtype=np.int64)
+
+
+def _was_float(text: str) -> bool:
+    return bool(_SCIENTIFIC.fullmatch(text) or ("." in text and _WHOLE.fullmatch(text)))
+
+
+def _plain_number(text: str) -> str:
+    number = Decimal(text.replace(",", "."))
+    return format(number.normalize(), "f") if number == int(number) else str(float(number))
 
 
 def _file_name(identifier: str) -> str:

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +11,13 @@ import pandas as pd
 
 from nipype_rsa.core.errors import InputError, first_few, repeated
 from nipype_rsa.io.files import reading
+from nipype_rsa.io.numbers import NumberReader, is_number
+from nipype_rsa.io.text import CellReader, open_text
 
 MISSING = ("", "n/a")
 # A spreadsheet would run such a cell as a formula. An apostrophe in front keeps it text, and reading removes it.
-_FORMULA = re.compile(r"^(?=[=@]|[+-](?![\d.]+([eE][+-]?\d+)?$).)")
-_GUARD = re.compile(r"^'(?=[=@+-])")
+_FORMULA = re.compile(r"^(?=[=@]|'+[=@+-]|[+-](?![\d.]+([eE][+-]?\d+)?$).)", re.DOTALL)
+_GUARD = re.compile(r"^'(?='*[=@+-])")
 
 
 def table_rows(path: str | Path, row_names: bool = False) -> Iterator[tuple[int, list[str]]]:
@@ -22,30 +25,37 @@ def table_rows(path: str | Path, row_names: bool = False) -> Iterator[tuple[int,
 
     With ``row_names``, the header may lack its first cell, as R writes it.
     """
-    with reading(path), Path(path).open(encoding="utf-8-sig", newline="") as file:
-        first = next((line for line in file if line.strip(" \t\r\n,;")), "")
-        file.seek(0)
-        reader = csv.reader(
-            file, delimiter=next((mark for mark in "\t;," if mark in first), "\t"), skipinitialspace=True, strict=True
-        )
-        rows = ((reader.line_num, cells) for row in reader if any(cells := [cell.strip() for cell in row]))
-        line, header = next(rows, (0, []))
-        if not header:
+    with open_text(path) as file:
+        reader = CellReader(file)
+        rows = iter(reader)
+        line, written = next(rows, (0, []))
+        if not written:
             raise InputError("it is empty")
-        header, second = _trimmed(header), next(rows, None)
-        if second and len(header) == 1 < len(_trimmed(re.split(r"[\t;,]", "\t".join(second[1])))):
-            raise InputError(f"line {line} ({header[0][:40]!r}) is a title, not a header; the header must come first")
-        # Between bare commas, one cell too many is more likely a decimal comma.
-        if row_names and second and len(_trimmed(second[1])) == len(header) + 1 and re.search(r'[\t;"]', first):
-            header = ["", *header]
+        header = _trimmed(written)
+        reader.width = len(header)
+        if second := next(rows, None):
+            if len(header) == 1 < len(_trimmed(re.split(r"[\t;,]", "\t".join(second[1])))):
+                raise InputError(
+                    f"line {line} ({header[0][:40]!r}) is a title, not a header; the header must come first"
+                )
+            cells = _trimmed(second[1])
+            # Between bare commas, one cell too many is more likely a decimal comma.
+            may_be_decimal = reader.delimiter == "," and not reader.has_quoted_header
+            if row_names and len(cells) == len(header) + 1:
+                if len(second[1]) > len(written) and not may_be_decimal:
+                    header = ["", *header]
+                elif len(second[1]) <= len(written) and not (may_be_decimal and is_number(cells[-1])):
+                    header = [*header, ""]
+                reader.width = len(header)
         yield line, header
-        for line, cells in (row for group in ([second] if second else [], rows) for row in group):
-            if len(cells) < len(header) or any(cells[len(header) :]):
+        for line, cells in chain([second] if second else [], rows):
+            if not reader.fits(cells):
                 raise InputError(
                     f"line {line} has {len(_trimmed(cells))} cells, but the header has {len(header)}. Look for a title "
-                    "above the header, a missing cell, or decimal commas"
+                    "above the header, a missing cell, a stray quotation mark, or decimal commas"
                 )
-            yield line, cells[: len(header)]
+            del cells[len(header) :]
+            yield line, cells
 
 
 def header_of(path: str | Path) -> list[str]:
@@ -82,27 +92,32 @@ def require_column(table: pd.DataFrame, name: str) -> str:
 
 def parse_numbers(cells: Sequence[str], lines: Sequence[int], columns: Sequence[str]) -> np.ndarray:
     """Cells as floats, NaN where missing. ``lines`` and ``columns`` place each cell, for the message."""
-    try:
-        return np.array([np.nan if cell in MISSING else cell for cell in cells], dtype=np.float64)
-    except ValueError:
-        place = int(np.argmax(pd.to_numeric(pd.Series(cells), errors="coerce").isna() & ~np.isin(cells, MISSING)))
-        comma = re.fullmatch(r"[-+]?[\d. ]*,[\d,.]+([eE][-+]?\d+)?", cells[place])
-        hint = "; write numbers with a decimal point and no thousands separator" if comma else ""
-        raise InputError(
-            f"line {lines[place]}, column {columns[place]}: {cells[place][:40]!r} is not a number{hint}"
-        ) from None
+    reader = NumberReader()
+    values = reader.read(cells, lines, columns)
+    reader.check_marks()
+    return values
 
 
 def numeric_column(table: pd.DataFrame, name: str) -> np.ndarray:
-    column = require_column(table, name)
-    return parse_numbers(table[column].tolist(), table.index.tolist(), [column] * len(table))
+    """A column as floats. If it has only numbers such as 1,234, the table's other numbers say what they mean."""
+    column, lines, reader = require_column(table, name), table.index.tolist(), NumberReader()
+    values = reader.read(list(map(str, table[column])), lines, [column] * len(table))
+    if reader.is_in_doubt:
+        for other, cells in table.items():
+            reader.learn_marks(list(map(str, cells)), lines, [other] * len(table))
+    reader.check_marks()
+    return values
 
 
 def write_table(table: pd.DataFrame, path: str | Path) -> None:
     """TSV with ``n/a`` for missing values, and numbers that read back exactly."""
     text_columns = [name for name in table if not pd.api.types.is_numeric_dtype(table[name])]
-    guarded = table.assign(**{name: table[name].map(_guarded, na_action="ignore") for name in text_columns})
-    guarded.rename(columns=_guarded).to_csv(path, sep="\t", na_rep="n/a", index=False, lineterminator="\n")
+    texts = {name: table[name].map(_guarded, na_action="ignore") for name in text_columns}
+    # A quoted header tells the reader that a quotation over several lines is one cell.
+    has_line_break = any(re.search(r"[\r\n]", "".join(cells.dropna())) for cells in texts.values())
+    quoting = csv.QUOTE_NONNUMERIC if has_line_break else csv.QUOTE_MINIMAL
+    guarded = table.assign(**texts).rename(columns=_guarded)
+    guarded.to_csv(path, sep="\t", na_rep="n/a", index=False, lineterminator="\n", quoting=quoting)
 
 
 def read_results(path: str | Path) -> pd.DataFrame:

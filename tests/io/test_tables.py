@@ -1,5 +1,8 @@
 """Feature, similarity and lookup tables as people save them: the clean result, or a message that names the cause."""
 
+import csv
+import itertools
+
 import h5py
 import numpy as np
 import pandas as pd
@@ -10,7 +13,7 @@ from nipype_rsa import InputError
 from nipype_rsa.io.atlases import read_lookup
 from nipype_rsa.io.features import open_stimulus_table
 from nipype_rsa.io.identifiers import match_ids
-from nipype_rsa.io.tables import read_results, read_table, write_table
+from nipype_rsa.io.tables import numeric_column, read_results, read_table, write_table
 
 CLEAN = "id\tsize\tage\n007\t1.5\t-2\nNA\t3e-1\t4\ncafé\t5\t6\n"
 SHOWN, VALUES = ["café", "007", "NA"], [[5, 6], [1.5, -2], [0.3, 4]]
@@ -29,6 +32,15 @@ def features(tmp_path, content, name="f.tsv", columns=()):
         CLEAN.replace("\t", ";"),
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
+        CLEAN.encode("utf-16"),
+        ("\ufeff" + CLEAN).encode("utf-16-be"),
+        CLEAN.replace("\t", ";").replace(".", ","),
+        CLEAN.replace("\t", ",").replace("1.5", '"1,5"'),
+        "sep=;\n" + CLEAN.replace("\t", ";"),
+        CLEAN.replace("\t", ",").replace("size", '"size; mm"'),
+        CLEAN.replace("-2", "−2"),
+        CLEAN + "007\t1.50\t-2",
+        "size,age,\n1.5,-2,007\n.3,4,NA\n5,6,café\n",
         "\n" + CLEAN.replace("\n", "\n\t\t\n\n"),
         CLEAN.replace("\t", " , "),
         CLEAN.replace("\n", "\t\t\n"),
@@ -47,12 +59,16 @@ def test_harmless_forms(tmp_path, content):
     ("content", "cause"),
     [
         (
-            CLEAN.replace("\t", ";").replace("1.5", "1,5"),
-            "line 2, column size: '1,5' is not a number; .* decimal point",
+            CLEAN.replace("\t", ";").replace("1.5", "1,500"),
+            "line 2, column size: '1,500' could have a decimal comma or a thousands separator",
         ),
         (CLEAN.replace("\t", ",").replace("1.5", "1,5"), "line 2 has 4 cells.* decimal commas"),
         (CLEAN.encode("cp1252"), "not UTF-8"),
-        (CLEAN.encode("utf-16"), "not UTF-8"),
+        (CLEAN.replace("3e-1", "0,3"), "'0,3' has a comma, but line 2, column size: '1.5' has a point"),
+        (CLEAN.replace("1.5", "1.234,5"), "'1.234,5' is not a number; .* no thousands separator"),
+        (CLEAN.replace("1.5", "1_5"), "'1_5' is not a number"),
+        (CLEAN.replace("\t4", "\t?"), "line 3, column age: '.' is not a number"),
+        ("id\tsize\tage\n007\t1 mm\t1\nNA\t2 mm\t1\ncafé\t3 mm\t2\n", "'1 mm' is not a number"),
         ("My ratings\n" + CLEAN, "title"),
         ("My ratings\n" + CLEAN.replace("\t", ","), "title"),
         ("My ratings\t\t\n" + CLEAN, "title"),
@@ -73,8 +89,8 @@ def test_row_numbers_are_never_features_or_ids(tmp_path):
     shuffled = ",id,size,age\n2,007,1.5,-2\n0,NA,.3,4\n1,café,5,6\n"
     for columns in ((), ["id"]):
         np.testing.assert_array_equal(features(tmp_path, shuffled, columns=columns), VALUES)
-    with pytest.raises(InputError, match="either its unnamed first column or image could hold the IDs"):
-        features(tmp_path, ",image,size\n1,3,.5\n2,1,.6\n3,2,.7\n")
+    with pytest.raises(InputError, match="either its unnamed first column or scene could hold the IDs"):
+        features(tmp_path, ",scene,size\n1,3,.5\n2,1,.6\n3,2,.7\n")
 
 
 def test_a_corrected_list_of_ids_is_read_again(tmp_path):
@@ -158,3 +174,61 @@ def test_names_stay_text_in_tables(tmp_path):
     cells = [cell for line in (tmp_path / "t.tsv").read_text().splitlines() for cell in line.split("\t")]
     assert {cell for cell in cells if cell.startswith(tuple("=@+-"))} == {"-1.5", "-5", "+"}
     assert read_results(tmp_path / "t.tsv")["name"].tolist() == read_table(tmp_path / "t.tsv")["name"].tolist() == names
+
+
+WORDS = ['"Come', 'here"', '"', 'He said "hi"', '"Hi" he said', '5"', "word"]
+
+
+@pytest.mark.parametrize("delimiter", "\t,;")
+def test_stray_quotation_marks_are_text(tmp_path, delimiter):
+    for words in itertools.product(WORDS, repeat=3):
+        rows = [[words[0], "1", words[1]], ["a", "2", "b"], [words[2], "3", words[0]]]
+        (tmp_path / "e.tsv").write_text("\n".join(map(delimiter.join, [["word", "onset", "next"], *rows])))
+        table = read_table(tmp_path / "e.tsv")
+        assert table.to_numpy().tolist() == rows and table.index.tolist() == [2, 3, 4]
+
+
+def test_a_stray_quotation_mark_hides_no_short_row(tmp_path):
+    (tmp_path / "e.tsv").write_text('onset\tword\n1\t"Come\n2\n3\there"\n')
+    with pytest.raises(InputError, match="line 3 has 1 cells"):
+        read_table(tmp_path / "e.tsv")
+
+
+@pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_NONNUMERIC, csv.QUOTE_ALL])
+@pytest.mark.parametrize("delimiter", "\t,;")
+def test_quoted_cells(tmp_path, delimiter, quoting):
+    words = [*WORDS, '"hi"', "a,b;c\td", "two\nlines", "one,\n\ntwo, three, four", 'a\\"b']
+    table = pd.DataFrame({"word": words, "onset": "1", "next": words[::-1]})
+    table.to_csv(tmp_path / "e.tsv", sep=delimiter, quoting=quoting, index=False)
+    assert read_table(tmp_path / "e.tsv").to_numpy().tolist() == table.to_numpy().tolist()
+
+
+def test_quotation_marks_as_r_escapes_them(tmp_path):
+    (tmp_path / "e.tsv").write_text('"onset"\t"word"\n1\t"\\"Come"\n2\t"He said \\"hi\\""\n3\t"\\""\n')
+    assert read_table(tmp_path / "e.tsv")["word"].tolist() == ['"Come', 'He said "hi"', '"']
+
+
+def test_what_is_written_reads_back(tmp_path):
+    for word in [*WORDS, '"hi"', "a\n2\tb", "a\rb", "'=1", "''-1", "'a", "-\n1"]:
+        write_table(pd.DataFrame({"onset": [1, 2], "name": [word, 'z"']}), tmp_path / "t.tsv")
+        assert read_table(tmp_path / "t.tsv").to_numpy().tolist() == [["1", word], ["2", 'z"']]
+        assert read_results(tmp_path / "t.tsv").to_numpy().tolist() == [[1, word], [2, 'z"']]
+
+
+def test_other_numbers_tell_a_decimal_comma_from_a_thousands_separator(tmp_path):
+    def onsets(content):
+        (tmp_path / "e.tsv").write_text("onset;duration\n" + content, encoding="utf-16")
+        return numeric_column(read_table(tmp_path / "e.tsv"), "onset").tolist()
+
+    assert onsets("1,250;1\n2,5;1") == onsets("1,250;0,5\n2,500;NA") == onsets("1.250;1\n2.500;1") == [1.25, 2.5]
+    for content in ("1,250;1\n998;1", "1,250;0.5\n998;1", "1.250;0,5\n998;1", "1,250;1\n2.5;1"):
+        with pytest.raises(InputError, match="thousands separator"):
+            onsets(content)
+
+
+@pytest.mark.parametrize("written", ["521.0", "521,0", "5.21e+02", "5.210000000000000000e+02", "5.21E2"])
+def test_ids_that_have_been_through_a_float(written):
+    listed = ["1e+05", "a_7.0", written, "1.000000000000000056e-01"]
+    assert match_ids(["521", "100000", "a_7", "0.1"], listed).tolist() == [2, 0, 1, 3]
+    with pytest.raises(InputError, match="lacks 1"):
+        match_ids(["12000"], ["12e3"])
