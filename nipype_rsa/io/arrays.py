@@ -127,7 +127,11 @@ def _matlab_values(dataset: h5py.Dataset) -> np.ndarray:
 
 def _safetensors(path: Path) -> dict[str, Variable]:
     import_extra("ml_dtypes", "safetensors")  # Gives NumPy bfloat16.
-    file = import_extra("safetensors", "safetensors").safe_open(path, framework="numpy")
+    safetensors = import_extra("safetensors", "safetensors")
+    try:
+        file = safetensors.safe_open(path, framework="numpy")
+    except safetensors.SafetensorError:
+        raise InputError("it is not a whole safetensors file; it may be truncated or of another format") from None
 
     def load(name: str) -> np.ndarray:
         array = file.get_tensor(name)

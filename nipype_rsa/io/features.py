@@ -81,10 +81,10 @@ class StimulusTable:
                 return matches[0]
             if self.columns and set(shown) <= set(self.columns) and set(shown).isdisjoint(self.ids):
                 raise InputError("the stimuli are its columns; transpose it, so that it has a row for each") from None
-            if self.left_out:
+            if self.columns and set(shown).isdisjoint(self.ids):
                 source = f"column {self.id_name}" if self.id_name else "unnamed column"
                 raise InputError(
-                    f"{error}. The IDs were read from its {source}; if others are meant, put them first"
+                    f"{error}. The IDs were read from its {source}; if another holds them, put that first"
                 ) from None
             raise
 

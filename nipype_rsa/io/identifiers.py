@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from decimal import Decimal
 from pathlib import PurePosixPath
-from typing import Any
 
 import numpy as np
 
@@ -27,10 +26,10 @@ def spelling(identifier: str) -> str:
     return "_".join(_plain_number(part) if _was_float(part) else part for part in text.split("_"))
 
 
-def id_text(value: Any) -> str:
+def id_text(value: object) -> str:
     """An ID that was stored as a number, as bytes or as text. Empty if it is missing."""
     if isinstance(value, float | np.floating):
-        if np.isfinite(value) and np.spacing(abs(value)) > 1:
+        if np.isfinite(value) and np.spacing(np.abs(value)) > 1:
             raise InputError(f"the ID {value} has too many digits for a float, and may be rounded; save IDs as text")
         return "" if np.isnan(value) else str(int(value)) if value.is_integer() else str(value)
     return (value.decode() if isinstance(value, bytes) else str(value)).strip()

@@ -75,8 +75,7 @@ class CellReader:
         return [cell.strip() for cell in cells] if may_have_spaces else cells
 
     def _split_quoted(self, line: str) -> list[str]:
-        # R's write.table puts a backslash before an inner mark, where others double it.
-        quoted = self._parse([line]) or self._parse([line.replace('\\"', '""')])
+        quoted = self._parse([line]) or self._parse([_with_doubled_marks(line)])
         if quoted and self.fits(quoted):
             return quoted
         if not quoted and (spanning := self._parse_with_next_lines(line)):
@@ -94,22 +93,28 @@ class CellReader:
 
     def _parse_with_next_lines(self, line: str) -> list[str] | None:
         """A row that has a line break in a quoted cell. None, with no line used up, if this is not one."""
-        taken = []
-
-        def next_lines() -> Iterator[str]:
-            for numbered in self._remaining_lines():
-                taken.append(numbered)
-                yield numbered[1]
-
-        if cells := self._parse(chain([line], next_lines())):
-            n_rows = sum(self._could_be_row(text, self.width or len(cells)) for _, text in [(0, line), *taken])
-            # A program that quotes even its header leaves no stray marks.
-            if n_rows < 2 or self.has_quoted_header:
-                return cells
-        self._put_back.extend(reversed(taken))
+        for prepare in (str, _with_doubled_marks):
+            taken: list[tuple[int, str]] = []
+            if cells := self._parse(map(prepare, chain([line], self._take_lines(taken)))):
+                lines = [line, *(text for _, text in taken)]
+                n_rows = sum(self._could_be_row(text, self.width or len(cells)) for text in lines)
+                # A program that quotes even its header leaves no stray marks.
+                if n_rows < 2 or self.has_quoted_header:
+                    return cells
+            self._put_back.extend(reversed(taken))
         return None
+
+    def _take_lines(self, taken: list[tuple[int, str]]) -> Iterator[str]:
+        for number, line in self._remaining_lines():
+            taken.append((number, line))
+            yield line
 
     def _could_be_row(self, line: str, width: int) -> bool:
         cells = self._split(line)
         # Prose has commas and semicolons too, but seldom a bare number between them.
         return len(cells) >= width and (self.delimiter == "\t" or any(map(is_number, cells)))
+
+
+def _with_doubled_marks(line: str) -> str:
+    """R's write.table puts a backslash before a quotation mark within a cell, where others double it."""
+    return line.replace('\\"', '""')

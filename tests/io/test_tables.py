@@ -40,7 +40,6 @@ def features(tmp_path, content, name="f.tsv", columns=()):
         CLEAN.replace("\t", ",").replace("size", '"size; mm"'),
         CLEAN.replace("-2", "−2"),
         CLEAN + "007\t1.50\t-2",
-        "size,age,\n1.5,-2,007\n.3,4,NA\n5,6,café\n",
         "\n" + CLEAN.replace("\n", "\n\t\t\n\n"),
         CLEAN.replace("\t", " , "),
         CLEAN.replace("\n", "\t\t\n"),
@@ -133,6 +132,8 @@ def test_arrays_that_are_refused(tmp_path):
 def test_square_tables_are_aligned_by_label(tmp_path):
     (tmp_path / "s.csv").write_text(",b,c,a\na,1,2,0\nb,0,3,1\nc,3,0,2\n")
     assert open_stimulus_table(tmp_path / "s.csv").square(["a", "c"]).to_numpy().tolist() == [[0, 2], [2, 0]]
+    (tmp_path / "last.csv").write_text("b,a,\n.5,0,a\n0,.5,b\n")
+    assert open_stimulus_table(tmp_path / "last.csv").square(["a", "b"]).to_numpy().tolist() == [[0, 0.5], [0.5, 0]]
     (tmp_path / "wide.csv").write_text(",a,b,c\na,0,1,2\nb,1,0,3\n")
     with pytest.raises(InputError, match=r"wide.csv: it is not square"):
         open_stimulus_table(tmp_path / "wide.csv").square(["a", "b"])
@@ -204,8 +205,8 @@ def test_quoted_cells(tmp_path, delimiter, quoting):
 
 
 def test_quotation_marks_as_r_escapes_them(tmp_path):
-    (tmp_path / "e.tsv").write_text('"onset"\t"word"\n1\t"\\"Come"\n2\t"He said \\"hi\\""\n3\t"\\""\n')
-    assert read_table(tmp_path / "e.tsv")["word"].tolist() == ['"Come', 'He said "hi"', '"']
+    (tmp_path / "e.tsv").write_text('"onset"\t"word"\n1\t"\\"Come"\n2\t"He said \\"hi\\""\n3\t"\\"\nx"\n')
+    assert read_table(tmp_path / "e.tsv")["word"].tolist() == ['"Come', 'He said "hi"', '"\nx']
 
 
 def test_what_is_written_reads_back(tmp_path):
