@@ -205,8 +205,8 @@ def test_quoted_cells(tmp_path, delimiter, quoting):
 
 
 def test_quotation_marks_as_r_escapes_them(tmp_path):
-    (tmp_path / "e.tsv").write_text('"onset"\t"word"\n1\t"\\"Come"\n2\t"He said \\"hi\\""\n3\t"\\"\nx"\n')
-    assert read_table(tmp_path / "e.tsv")["word"].tolist() == ['"Come', 'He said "hi"', '"\nx']
+    (tmp_path / "e.tsv").write_text('"onset"\t"word"\n1\t"\\"Come"\n2\t"He said \\"hi\\""\n3\t"\\"x\ny"\n')
+    assert read_table(tmp_path / "e.tsv")["word"].tolist() == ['"Come', 'He said "hi"', '"x\ny']
 
 
 def test_what_is_written_reads_back(tmp_path):
