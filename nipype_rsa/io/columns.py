@@ -125,7 +125,7 @@ def _id_place(header: list[str], cells: dict[int, list[str]], reasons: dict[int,
         name = f"column {header[indexes[0]]}" if header[indexes[0]] else "unnamed column"
         raise InputError(
             f"its {name} looks like row numbers, and no other column holds IDs. If those numbers are the IDs, "
-            "call the column id"
+            "call the column id. If the stimuli are its columns, transpose it"
         )
     return indexes[0]
 
