@@ -14,6 +14,9 @@ LIMITS = {
     "scores of single trials": 200_000_000,
     "regions in a connectivity matrix": 20_000,
     "voxels in all regions together": 1_000_000_000,
+    "voxels in a volume": 150_000_000,
+    "vertices in a hemisphere": 2_000_000,
+    "maps in an image": 200_000,
     "permutations": 1_000_000,
 }
 

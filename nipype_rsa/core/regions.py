@@ -1,5 +1,6 @@
 """Regions are sets of columns: atlas parcels, overlapping masks and searchlight spheres alike."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,6 +10,7 @@ import numpy as np
 
 from nipype_rsa.core.compiled import kernel
 from nipype_rsa.core.errors import InputError, count, first_few
+from nipype_rsa.core.limits import check_limit
 from nipype_rsa.core.searchlight import Neighbourhoods, volume_spheres
 
 
@@ -46,11 +48,11 @@ class Regions:
 
     @classmethod
     def from_masks(cls, masks: Mapping[Any, Any]) -> "Regions":
-        """One true-or-false value per column for each named region. Regions may overlap."""
+        """One true-or-false value per column for each named region, with NaN as false. Regions may overlap."""
         shapes = {np.shape(mask) for mask in masks.values()}
         if len(shapes) != 1 or len(next(iter(shapes))) != 1:
             raise InputError(f"each mask must have one value for each column; their shapes are {first_few(shapes)}")
-        members = [np.flatnonzero(mask).astype(np.uint32) for mask in masks.values()]
+        members = [np.flatnonzero(_inside(mask)).astype(np.uint32) for mask in masks.values()]
         starts = np.cumsum([0, *map(len, members)])
         return cls(np.array(list(masks)), starts, np.concatenate(members), shapes.pop()[0])
 
@@ -62,7 +64,10 @@ class Regions:
         """
         if not hasattr(mask_img, "affine"):
             raise InputError("mask_img must be an image, such as nibabel.load(path) returns")
-        mask = np.nan_to_num(np.asanyarray(mask_img.dataobj)) != 0
+        if math.prod(mask_img.shape[3:]) > 1:
+            raise InputError(f"mask_img must be one volume; its shape is {mask_img.shape}")
+        check_limit("voxels in a volume", math.prod(mask_img.shape))
+        mask = _inside(np.asanyarray(mask_img.dataobj)).reshape(mask_img.shape[:3])
         return cls.around_columns(volume_spheres(mask, mask_img.affine, radius))
 
     @classmethod
@@ -139,6 +144,15 @@ class Regions:
 
     def _walk(self) -> np.ndarray:
         return np.arange(len(self)) if self.order is None else self.order
+
+
+def _inside(mask: Any) -> np.ndarray:
+    """Where a mask is neither zero nor missing."""
+    try:
+        values = np.asarray(np.ma.filled(mask, 0) if np.ma.isMaskedArray(mask) else mask, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise InputError("a mask must hold only numbers, or true and false") from None
+    return (values != 0) & ~np.isnan(values)
 
 
 @kernel

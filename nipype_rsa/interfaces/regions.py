@@ -25,7 +25,7 @@ class RegionInputs(PatternInputs):
     atlas = InputMultiObject(
         InFile(), desc="a label image, or several binary masks; by default the mask is the one region"
     )
-    atlas_labels = InFile(desc="the regions' names; by default the .tsv or .txt beside the atlas")
+    atlas_labels = InFile(desc="the regions' names; by default the lookup table beside the atlas")
     searchlight_radius = traits.Float(desc="in mm, in place of an atlas")
     mesh = InFile(desc="either hemisphere's mesh, for a searchlight on the surface")
     stimulus_column = text_list(

@@ -4,18 +4,46 @@ A grid numbers its elements, and a mask picks those that are columns. A surface 
 named by either.
 """
 
+import math
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from nipype_rsa.core.errors import InputError
+from nipype_rsa.core.limits import check_limit
 from nipype_rsa.core.searchlight import Neighbourhoods
 from nipype_rsa.io.files import reading
 
+# The most that gzip can shrink data by.
+_BEST_COMPRESSION = 1032
+
+
+@dataclass(frozen=True, eq=False)
+class Parcels:
+    """An atlas on a grid."""
+
+    #: The label of each masked element.
+    labels: np.ndarray
+    #: All of the atlas's labels, with the names that the atlas itself gives, or "".
+    names: dict[int, str]
+    #: What was added to the right hemisphere's labels, if its file numbers regions as the left's does.
+    right_offset: int = 0
+
+    @property
+    def has_names(self) -> bool:
+        """Whether the atlas names every region, with more than a number such as ``LABEL_7``."""
+        numbered = (re.fullmatch(r"([LR]: )?(label_?)?\d+", name, re.IGNORECASE) for name in self.names.values())
+        return all(self.names.values()) and not all(numbered)
+
 
 class Grid(ABC):
+    #: The image that it was read from.
+    source: Path
     size: int
     #: The number of volumes or maps in the image that it was read from.
     n_maps: int
@@ -43,8 +71,7 @@ class Grid(ABC):
         """Write (n_masked, n_maps) or (n_masked,) values as float32, with NaN outside the mask."""
 
     @abstractmethod
-    def labels(self, path: Path, mask: np.ndarray) -> tuple[np.ndarray, dict[int, str]]:
-        """An atlas's label at each masked element, and all of its labels, with their names if it has any."""
+    def parcels(self, path: Path, mask: np.ndarray) -> Parcels: ...
 
     @abstractmethod
     def neighbourhoods(self, mask: np.ndarray, radius: float, mesh: Path | None) -> Neighbourhoods: ...
@@ -86,8 +113,28 @@ def open_grid(path: str | Path) -> Grid:
     with reading(path):
         if str(path).endswith(".gii"):
             return GiftiGrid(Path(path))
-        image = nib.load(path)
-        return CiftiGrid(image) if isinstance(image, nib.Cifti2Image) else VolumeGrid(image)
+        image = load_image(Path(path))
+        return CiftiGrid(Path(path), image) if isinstance(image, nib.Cifti2Image) else VolumeGrid(Path(path), image)
+
+
+def load_image(path: Path) -> Any:
+    """A volume or CIFTI image, still on disk, whose header claims no more than the limits or the file can hold."""
+    import nibabel as nib
+
+    image = nib.load(path)
+    shape = tuple(map(int, image.shape))
+    if min(shape) < 1:
+        raise InputError(f"its header is damaged: it gives the shape {shape}")
+    if isinstance(image, nib.Cifti2Image):
+        check_limit("maps in an image", shape[0])
+    else:
+        check_limit("voxels in a volume", math.prod(shape[:3]))
+        check_limit("maps in an image", math.prod(shape[3:]))
+    if path.name.endswith((".nii", ".nii.gz", ".mgz")):
+        most_bytes = path.stat().st_size * (1 if path.suffix == ".nii" else _BEST_COMPRESSION)
+        if math.prod(shape) * image.get_data_dtype().itemsize > most_bytes:
+            raise InputError(f"it is truncated or damaged: the file is too small for its header's shape, {shape}")
+    return image
 
 
 def whole_labels(values: np.ndarray) -> np.ndarray:

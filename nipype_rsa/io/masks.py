@@ -7,6 +7,7 @@ import numpy as np
 
 from nipype_rsa.core.errors import InputError
 from nipype_rsa.io.grids import Grid
+from nipype_rsa.io.medial_wall import without_medial_wall
 
 
 def read_mask(grid: Grid, path: str | Path) -> np.ndarray:
@@ -17,17 +18,19 @@ def read_mask(grid: Grid, path: str | Path) -> np.ndarray:
 
 
 def brain_mask(grid: Grid, bold: str | Path, mask: str | Path | None) -> np.ndarray:
-    """The given mask, or else wherever the first volume is not dark."""
+    """The given mask, or else wherever the first volume is not dark and is not on the medial wall."""
     if mask is not None:
         return read_mask(grid, mask)
     first = np.abs(np.nan_to_num(grid.read(bold, most=1)[:, 0]))
-    return first > (0.1 * np.percentile(first, 98) if grid.has_background else 0)
+    darkest = 0.1 * np.percentile(first, 98) if grid.has_background else 0
+    return without_medial_wall(grid, Path(bold), first > darkest)
 
 
 def data_mask(grid: Grid, paths: Sequence[Path]) -> tuple[np.ndarray, list[str]]:
     """Where images of estimates hold more than zeros and NaN in their first few maps, as `common_mask` gives it."""
     series = [path for path in paths if grid.require(path).n_maps > 1]
     masks = [np.nan_to_num(grid.read(path, most=4)).any(axis=1) for path in series or paths[:4]]
+    masks = [without_medial_wall(grid, paths[0], mask) for mask in masks]
     if series:
         return common_mask(masks, [path.name for path in series])
     return common_mask([np.any(masks, axis=0)], paths[:1])

@@ -1,5 +1,6 @@
 """BIDS file names."""
 
+import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,6 +11,7 @@ from nipype_rsa.core.errors import InputError
 RUN_ENTITIES = ("sub", "ses", "task", "acq", "ce", "rec", "dir", "run")
 SPACE_ENTITIES = ("space", "cohort", "res", "den")
 _EXTENSION = re.compile(r"(\.(func|label|shape|surf|dtseries|dscalar|dlabel))?\.[A-Za-z0-9]+(\.gz)?$")
+_VOLUMES = (".nii", ".nii.gz", ".mgz", ".mgh", ".img", ".hdr")
 _HEMISPHERES = (("hemi-L", "hemi-R"), ("lh.", "rh."), (".L.", ".R."))
 
 
@@ -67,12 +69,27 @@ def default_name(path: str | Path) -> str:
 
 
 def hemispheres(path: str | Path) -> dict[str, Path]:
-    """The files of both hemispheres that exist, by "L" and "R", from the name of either. Empty if it names neither."""
+    """The files of both hemispheres, by "L" and "R", from the name of either. Empty if it names neither.
+
+    A file that is not there is left out, but a broken link is not.
+    """
     path = Path(path)
     for left, right in _HEMISPHERES:
         for mark in (left, right):
             if found := re.search(rf"{'(?<![A-Za-z])' if mark[0] != '.' else ''}{re.escape(mark)}", path.name):
                 names = (path.name[: found.start()] + side + path.name[found.end() :] for side in (left, right))
                 pair = dict(zip("LR", map(path.with_name, names), strict=True))
-                return {side: file for side, file in pair.items() if file.exists()}
+                return {side: file for side, file in pair.items() if os.path.lexists(file)}
     return {}
+
+
+def is_surface(path: str | Path) -> bool:
+    """Whether a file is GIFTI, CIFTI, or one of FreeSurfer's annotations or meshes."""
+    path = Path(path)
+    is_freesurfer = path.name.startswith(("lh.", "rh.")) and not path.name.endswith(_VOLUMES)
+    return is_freesurfer or path.name.endswith((".gii", ".gii.gz", ".annot", ".dlabel.nii", ".dscalar.nii"))
+
+
+def surface_files(path: str | Path) -> list[Path]:
+    """The hemispheres' files that make one surface image. Volumes of the left and right stand each for itself."""
+    return list(hemispheres(path).values()) if is_surface(path) else []

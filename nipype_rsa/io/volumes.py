@@ -12,7 +12,8 @@ from isal import igzip
 
 from nipype_rsa.core.errors import InputError
 from nipype_rsa.core.searchlight import Neighbourhoods, volume_spheres
-from nipype_rsa.io.grids import Grid, whole_labels
+from nipype_rsa.io.grids import Grid, Parcels, load_image, whole_labels
+from nipype_rsa.io.names import is_surface
 
 _BLOCK_VALUES = 2**22
 _MIN_OVERLAP = 0.2
@@ -23,13 +24,14 @@ _PER_SECOND, _TIME_BITS = {8: 1, 16: 1000}, 56
 class VolumeGrid(Grid):
     has_background = True
 
-    def __init__(self, image: Any) -> None:
-        if len(image.shape) not in (3, 4):
-            raise InputError(f"an image must have 3 or 4 dimensions; its shape is {image.shape}")
-        self.shape, self.affine = tuple(image.shape[:3]), image.affine
-        self.size, self.n_maps = int(np.prod(self.shape)), image.shape[3] if len(image.shape) == 4 else 1
+    def __init__(self, path: Path, image: Any) -> None:
+        # AFNI keeps its maps along the fifth axis.
+        if len(image.shape) < 3 or sum(length > 1 for length in image.shape[3:]) > 1:
+            raise InputError(f"an image must be a volume or a series of volumes; its shape is {image.shape}")
+        self.source, self.shape, self.affine = path, tuple(image.shape[:3]), image.affine
+        self.size, self.n_maps = int(np.prod(self.shape)), int(np.prod(image.shape[3:]))
         self._header = image.header
-        if isinstance(image.header, nib.Nifti1Header) and self.n_maps > 1:
+        if isinstance(image.header, nib.Nifti1Header) and self.n_maps > 1 and image.shape[3] > 1:
             per_second = _PER_SECOND.get(int(image.header["xyzt_units"]) & _TIME_BITS)
             self.t_r = float(image.header.get_zooms()[3]) / per_second if per_second else None
 
@@ -50,7 +52,8 @@ class VolumeGrid(Grid):
 
     def blocks(self, path: Path, mask: np.ndarray, n_maps: int) -> Iterator[np.ndarray]:
         places, step = self.file_order(mask), 1 + _BLOCK_VALUES // self.size
-        with _open_data(path) as data:
+        with _open_data(path) as stored:
+            data = stored.reshape((*self.shape, self.n_maps)) if len(stored.shape) > 4 else stored
             for start in range(0, n_maps, step):
                 block = data[..., start : min(start + step, n_maps)] if len(data.shape) == 4 else np.asanyarray(data)
                 yield block.reshape(self.size, -1, order="F").T.take(places, axis=1).T
@@ -72,8 +75,8 @@ class VolumeGrid(Grid):
             image.to_stream(stream)
         return [path]
 
-    def labels(self, path: Path, mask: np.ndarray) -> tuple[np.ndarray, dict[int, str]]:
-        image = None if path.name.endswith((".gii", ".annot")) else nib.load(path)
+    def parcels(self, path: Path, mask: np.ndarray) -> Parcels:
+        image = None if is_surface(path) else load_image(path)
         if not hasattr(image, "affine") or image is None:
             raise InputError("it is a surface atlas, but the data are volumes; choose a surface with --space")
         if np.prod(image.shape[3:]) > 1 or "probseg" in path.name:
@@ -90,7 +93,7 @@ class VolumeGrid(Grid):
         of_atlas = n_labelled * abs(np.linalg.det(to_atlas)) / max(1, np.count_nonzero(atlas))
         if atlas.any() and max(of_atlas, n_labelled / len(labels)) < _MIN_OVERLAP:
             raise InputError(f"it barely overlaps the brain ({of_atlas:.0%} of it does), so it may be in another space")
-        return labels, dict.fromkeys(np.unique(atlas[atlas != 0]).astype(int).tolist(), "")
+        return Parcels(labels, dict.fromkeys(np.unique(atlas[atlas != 0]).astype(int).tolist(), ""))
 
     def neighbourhoods(self, mask: np.ndarray, radius: float, mesh: Path | None) -> Neighbourhoods:
         return volume_spheres(mask.reshape(self.shape), self.affine, radius)

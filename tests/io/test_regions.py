@@ -1,9 +1,11 @@
+import gzip
+
 import nibabel as nib
 import numpy as np
 import pytest
 from nilearn.image import resample_to_img
 
-from nipype_rsa import InputError
+from nipype_rsa import InputError, Regions
 from nipype_rsa.io.atlases import atlas_files, check_space, load_regions
 from nipype_rsa.io.grids import open_grid
 from nipype_rsa.io.masks import common_mask
@@ -75,3 +77,49 @@ def test_a_small_mask_is_named():
     whole, half = np.ones(10, bool), np.arange(10) < 5
     mask, warnings = common_mask([whole, half, whole], ["run-1", "run-2", "run-3"])
     assert (mask == half).all() and len(warnings) == 1 and "run-2 covers only 50%" in warnings[0]
+
+
+def test_nan_is_outside_a_mask(tmp_path, brain):
+    masks = {"a": [1, np.nan, 0, 1], "b": np.ma.array([1, 1, 1, 0], mask=[1, 0, 0, 0]), "c": [True, None, False, False]}
+    assert [list(region) for region in Regions.from_masks(masks)] == [[0, 3], [1, 2], [0]]
+    half = np.where(np.indices((7, 7, 7))[0] < 4, 1, np.nan)
+    path = save(tmp_path / "half.nii", half, nib.load(brain).affine)
+    assert labels_of(brain, path)[0].sum() == len(Regions.searchlight(nib.load(path))) == 196
+
+
+@pytest.mark.parametrize("name", ["afni.nii", "afni.nii.gz"])
+def test_axes_of_length_one(tmp_path, rng, brain, name):
+    values, affine = rng.random((7, 7, 7, 1, 5), np.float32), nib.load(brain).affine
+    grid = open_grid(path := save(tmp_path / name, values, affine))
+    assert grid.n_maps == 5
+    np.testing.assert_array_equal(grid.read(path), values.reshape(343, 5))
+    inside = (values[..., 0, 0] > 0.3).astype(np.uint8)
+    expected = Regions.searchlight(nib.Nifti1Image(inside, affine))
+    for shape in ((7, 7, 7, 1), (7, 7, 7, 1, 1)):
+        mask = save(tmp_path / f"mask_{name}", inside.reshape(shape), affine)
+        np.testing.assert_array_equal(grid.read(mask)[:, 0], inside.ravel())
+        np.testing.assert_array_equal(labels_of(brain, mask)[0], inside.ravel())
+        np.testing.assert_array_equal(Regions.searchlight(nib.load(mask)).columns, expected.columns)
+    with pytest.raises(InputError, match="series of volumes"):
+        open_grid(save(tmp_path / name, np.ones((7, 7, 7, 2, 3)), affine))
+
+
+@pytest.mark.parametrize(
+    ("shape", "cause"),
+    [((3000, 3000, 3000), "too many voxels in a volume"), ((500, 500, 500), "too small"), ((7, -7, 7), "damaged")],
+)
+def test_headers_are_checked_before_any_data_are_read(tmp_path, brain, shape, cause):
+    content = bytearray(brain.read_bytes())
+    content[42:48] = np.array(shape, "<i2").tobytes()
+    (path := tmp_path / "huge.nii.gz").write_bytes(gzip.compress(content))
+    for read in (open_grid, lambda atlas: labels_of(brain, atlas)):
+        with pytest.raises(InputError, match=f"huge.nii.gz: .*{cause}"):
+            read(path)
+
+
+def test_a_gifti_header_is_checked_too(tmp_path):
+    (path := tmp_path / "lh.func.gii").write_text(
+        '<GIFTI NumberOfDataArrays="1"><DataArray Dim0="9000000000"/></GIFTI>'
+    )
+    with pytest.raises(InputError, match="too many vertices in a hemisphere"):
+        open_grid(path)
