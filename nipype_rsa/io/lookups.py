@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 from statistics import median_low
 from xml.etree import ElementTree
@@ -17,8 +18,8 @@ _BACKGROUND = re.compile(r"|0|bg|none|null|empty|air|outside.*|unclassified|(cle
 # Headings without their case, spaces and punctuation, in order of preference.
 _NUMBER_HEADINGS = ("index", "id", "labelid", "roiid", "roilabel", "value", "key", "number", "no", "label", "roi")
 _NAME_HEADINGS = ("name", "fullname", "labelname", "roiname", "regionname", "label", "region", "roi", "structure")
-_WHOLE = re.compile(r"-?\d+(\.0*)?")
-_NUMBER_OR_COLOUR = re.compile(r"[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d+)?|#[0-9A-Fa-f]{3,8}")
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
+_COLOUR = re.compile(r"#[0-9A-Fa-f]{3,8}")
 # MRIcron's .lut is no text: it has a byte of red, green and blue for each of 256 values.
 _COLOUR_MAP_BYTES = 768
 
@@ -47,7 +48,7 @@ def try_lookup(path: str | Path, side: str | None = None) -> Lookup | None:
     """The same, or None if the file is something else. One that is damaged or cannot be read is an error."""
     path = Path(path)
     with reading(path):
-        if path.suffix == ".xml":
+        if path.suffix.lower() == ".xml":
             return _as_lookup(_xml_rows(path))
         if path.suffix == ".lut" and path.stat().st_size == _COLOUR_MAP_BYTES and b"\0" in path.read_bytes():
             return None
@@ -64,7 +65,7 @@ def is_background(name: str) -> bool:
 
 
 def _as_lookup(rows: Rows) -> Lookup | None:
-    rows = list(dict.fromkeys(rows))
+    rows = list(dict.fromkeys((label, " ".join(name.split())) for label, name in rows))
     if twice := repeated(label for label, _ in rows):
         raise InputError(f"it lists these labels twice: {first_few(twice)}")
     return Lookup(rows) or None
@@ -105,7 +106,7 @@ def _headed_rows(path: Path, lines: Sequence[str], side: str | None) -> Rows:
 def _spaced_table_rows(lines: Sequence[str]) -> Rows:
     """A header and rows with spaces between their cells, if no name has a space."""
     header, *rows = (_cells(re.sub(r"\s+", " ", line), " ") for line in lines)
-    if not (columns := _label_and_name_columns(header)) or any(len(row) != len(header) for row in rows):
+    if not rows or not (columns := _label_and_name_columns(header)) or any(len(row) != len(header) for row in rows):
         return []
     label, name = map(header.index, columns)
     return [(_whole(row[label]), row[name]) for row in rows] if all(_is_whole(row[label]) for row in rows) else []
@@ -127,22 +128,33 @@ def _workbench_rows(lines: Sequence[str]) -> Rows:
     names, numbers = lines[::2], [line.split() for line in lines[1::2]]
     if len(names) != len(numbers) or not all(len(row) == 5 and all(map(_is_whole, row)) for row in numbers):
         return []
+    if all(_is_number(word) for name in names for word in name.split()):
+        return []
     return [(_whole(row[0]), name) for name, row in zip(names, numbers, strict=True)]
 
 
 def _numbered_rows(lines: Sequence[str]) -> Rows:
     """Lines that begin with their label, perhaps under a title or a header."""
-    starts = [re.match(r'"?(-?\d+)(?:\.0*|:)?"?(\s*[\t;,]|\s)\s*(?=\S)', line) for line in lines]
-    found = [start for start in starts if start]
-    if not found or 2 * len(found) < len(lines):
+    starts = [re.match(r'"?(-?[\d.eE+]+):?"?(\s*[\t;,]|\s)\s*(?=\S)', line) for line in lines]
+    is_row = [bool(start and _is_whole(start[1])) for start in starts]
+    if not _is_table(lines, is_row):
         return []
-    first = starts.index(found[0])
-    if None in starts[first:]:
-        raise InputError(f"the line {lines[starts.index(None, first)][:40]!r} does not give a label and a name")
+    found = [start for start in compress(starts, is_row) if start]
     rests = [start.string[start.end() :] for start in found]
     delimiters = {start[2][-1] for start in found}
     names = _names_among_words(rests) if " " in delimiters else _names_among_cells(rests, delimiters.pop())
-    return [(int(start[1]), name) for start, name in zip(found, names, strict=True)] if names else []
+    return [(_whole(start[1]), name) for start, name in zip(found, names, strict=True)] if names else []
+
+
+def _is_table(lines: Sequence[str], is_row: Sequence[bool]) -> bool:
+    """Whether most lines are rows. The others must then be a title or a header, and not damaged rows."""
+    if 2 * sum(is_row) < len(lines):
+        return False
+    first = is_row.index(True)
+    for place, line in enumerate(lines):
+        if not is_row[place] and (place > first or _count_numbers(re.split(r"[\s;,]+", line)[::-1]) >= 3):
+            raise InputError(f"the line {line[:40]!r} does not give a label and a name, as the others do")
+    return True
 
 
 def _names_among_cells(lines: Sequence[str], delimiter: str) -> list[str]:
@@ -190,22 +202,24 @@ def _without_colours(rows: Sequence[list[str]], n_numbers: int) -> list[list[str
 
 def _aal_rows(lines: Sequence[str]) -> Rows:
     """An abbreviation, a name and then the label, as ``FAG Precentral_L 2001``; or cells of a name and a label."""
-    rows = [re.split(r"\s*[\t;,]\s*", line) for line in lines]
-    if all(len(row) == 1 for row in rows):
-        rows = [line.split() for line in lines]
-        # A list of names such as "Left Area 1" has neither capitals throughout nor a new word on each line.
-        if not all(len(row) == 3 and row[0].isupper() for row in rows) or repeated(row[0] for row in rows):
-            return []
-    if {len(row) for row in rows} not in ({2}, {3}):
+    delimiter = next((mark for mark in "\t;," if mark in lines[len(lines) // 2]), " ")
+    rows = [_cells(line, delimiter) for line in lines]
+    # A list of names such as "Left Area 1" has neither capitals throughout nor a new word on each line.
+    has_abbreviations = all(len(row) == 3 and row[0].isupper() for row in rows) and not repeated(row[0] for row in rows)
+    if delimiter == " " and not has_abbreviations:
         return []
-    if not all(_is_whole(row[-1]) for row in rows) or all(_is_number(row[-2]) for row in rows):
+    is_row = [len(row) in (2, 3) and _is_whole(row[-1]) and not _is_number(row[-2]) for row in rows]
+    if not _is_table(lines, is_row):
         return []
-    return [(_whole(row[-1]), row[-2].strip('"')) for row in rows]
+    if len(rows[0]) == len(rows[-1]) and not is_row[0]:
+        # A header that was not understood: the last column may be anything.
+        return []
+    return [(_whole(row[-1]), row[-2]) for row in compress(rows, is_row)]
 
 
 def _name_list(lines: Sequence[str]) -> NameList | None:
     """A name on each line, unless the lines are numbers, sentences or the rows of a table."""
-    names = [line.strip('"') for line in lines]
+    names = [line.strip('"').replace("\N{NO-BREAK SPACE}", " ") for line in lines]
     if _column(names[:1], ("names", "labels", *_NAME_HEADINGS)) and not re.search(r"\d", names[0]):
         names = names[1:]
     is_table = any("\t" in name for name in names) or any(all(mark in name for name in names) for mark in ",;")
@@ -225,12 +239,13 @@ def _count_numbers(words: Sequence[str]) -> int:
 
 
 def _is_number(word: str) -> bool:
-    return bool(_NUMBER_OR_COLOUR.fullmatch(word))
+    """Decimal commas and colours such as ``#ff0000`` count too."""
+    return bool(_NUMBER.fullmatch(word.replace(",", ".")) or _COLOUR.fullmatch(word))
 
 
 def _is_whole(word: str) -> bool:
-    return bool(_WHOLE.fullmatch(word))
+    return bool(_NUMBER.fullmatch(word)) and float(word).is_integer()
 
 
 def _whole(word: str) -> int:
-    return int(word.split(".")[0])
+    return int(float(word))
