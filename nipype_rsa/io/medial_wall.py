@@ -11,6 +11,7 @@ from nipype_rsa.core.errors import InputError
 from nipype_rsa.io.files import reading
 from nipype_rsa.io.grids import Grid
 from nipype_rsa.io.names import entities
+from nipype_rsa.io.spaces import data_space
 from nipype_rsa.io.surfaces import GiftiGrid
 
 #: By their vertices in a hemisphere. Each begins with the vertices of those before it.
@@ -60,7 +61,7 @@ def cortex_files(grid: Grid, image: Path) -> list[Path]:
 
 
 def _space(image: Path) -> str:
-    return entities(image).get("space", "").split(".")[0]
+    return data_space(image) or ""
 
 
 def _is_fsaverage(image: Path, n_vertices: int) -> bool:

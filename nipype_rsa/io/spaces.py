@@ -1,13 +1,14 @@
 """Whether an atlas, a mask or a mesh is in the data's space, as far as its name, folder and header can tell."""
 
+import os
 import re
 from pathlib import Path
 
 import numpy as np
 
 from nipype_rsa.core.errors import InputError, blame
-from nipype_rsa.io.files import reading
-from nipype_rsa.io.names import entities, is_surface, stem
+from nipype_rsa.io.files import read_json, reading
+from nipype_rsa.io.names import beside, entities, is_surface, stem
 
 _ANATOMICAL = ("T1w", "anat", "individual", "native", "fsnative")
 _FUNCTIONAL = ("boldref", "func", "bold", "run", "sbref")
@@ -47,9 +48,21 @@ def check_space(path: Path, space: str, subject: str | None, *, shared: bool = F
 
 
 def check_space_of(path: Path, data: Path) -> None:
-    """The same, for data whose file's name says its space."""
-    if space := _space_entity(data):
-        check_space(path, space, entities(data).get("sub"))
+    """The same, for data whose file says its space."""
+    if space := data_space(data):
+        check_space(path, space, entities(_original_name(data)).get("sub"))
+
+
+def data_space(data: Path) -> str | None:
+    return _space_entity(_original_name(data))
+
+
+def _original_name(data: Path) -> Path:
+    """A node's own output, such as ``desc-lss_betaseries``, is in the space of the first source in its sidecar."""
+    is_own = re.match(r"(hemi-[LR]_)?desc-", data.name) and os.path.lexists(beside(data, ".json"))
+    if is_own and (sources := read_json(beside(data, ".json")).get("Sources")):
+        return Path(str(sources[0]))
+    return data
 
 
 def _check_for_native_data(path: Path, space: str, subject: str | None, shared: bool) -> None:

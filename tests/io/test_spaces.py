@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from nipype_rsa import InputError
+from nipype_rsa.interfaces import EstimateTrials
 from nipype_rsa.io.atlases import load_regions
 from nipype_rsa.io.grids import open_grid
 from nipype_rsa.io.spaces import check_space
@@ -87,3 +88,12 @@ def test_the_name_of_the_patterns_gives_their_space(tmp_path):
     assert load_regions(open_grid(volume(tmp_path, "beta_0001.nii")), everywhere, [atlas]).names == {1: "rois"}
     with pytest.raises(InputError, match="template's space"):
         load_regions(open_grid(volume(tmp_path, "sub-01_space-T1w_betaseries.nii")), everywhere, [atlas])
+
+
+def test_trial_estimates_are_in_the_space_of_their_run(tmp_path):
+    bold = tmp_path / "sub-01_space-T1w_bold.nii"
+    nib.Nifti1Image(np.random.default_rng(0).normal(100, 1, (10, 10, 10, 40)), SCANNER).to_filename(bold)
+    (events := tmp_path / "events.tsv").write_text("onset\tduration\ttrial_type\n4\t2\ta\n30\t2\tb\n")
+    estimates = EstimateTrials(bold=bold, events=events, repetition_time=2).run(cwd=tmp_path).outputs.betaseries
+    with pytest.raises(InputError, match="template's space"):
+        load_regions(open_grid(estimates), np.ones(1000, bool), [volume(tmp_path, "rois.nii", code=4)])
