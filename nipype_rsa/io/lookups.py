@@ -152,7 +152,8 @@ def _is_table(lines: Sequence[str], is_row: Sequence[bool]) -> bool:
         return False
     first = is_row.index(True)
     for place, line in enumerate(lines):
-        if not is_row[place] and (place > first or _count_numbers(re.split(r"[\s;,]+", line)[::-1]) >= 3):
+        is_part_of_row = line.count('"') % 2 or _count_numbers(re.split(r"[\s;,]+", line)[::-1]) >= 3
+        if not is_row[place] and (place > first or is_part_of_row):
             raise InputError(f"the line {line[:40]!r} does not give a label and a name, as the others do")
     return True
 

@@ -97,6 +97,7 @@ def test_names_with_numbers_and_tables_with_gaps(tmp_path, content, labels, expe
         ("1 A 9 9 9 0\n2 B\n3 C 9 9 9 0\n", (1, 2), "lacks the colour"),
         ("n/a A 9 9 9 0\n2 B 9 9 9 0\n", (1, 2), "does not give a label"),
         ("AG\tA\t1\nBG\tB\t?\nCG\tC\t3\n", (1, 2), "does not give a label"),
+        ('AG\t"A\nA"\t1\nBG\tB\t2\n', (1, 2), "does not give a label"),
         ("1 A\n1 B\n", (1,), "twice"),
         ("7 A\n", (1,), "names none"),
     ],
