@@ -116,7 +116,7 @@ def _add_model_flags(add: Callable[..., Any]) -> None:
         **_many("[NAME=]FILE"),
         help="A label image, or a folder or quoted pattern of masks. Default: the brain mask.",
     )
-    add("--atlas-labels", **_many("[NAME=]FILE"), help="An atlas's lookup table. Default: the .tsv or .txt beside it.")
+    add("--atlas-labels", **_many("[NAME=]FILE"), help="An atlas's lookup table. Default: the table beside it.")
     add("--searchlight", type=float, metavar="RADIUS_MM", help="Add a searchlight.")
     add(
         "--mesh",

@@ -1,6 +1,7 @@
 """Nodes for feature RSA."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 from nipype.interfaces.base import File, InputMultiObject, traits
 
 from nipype_rsa.core.design import FeatureDesign
-from nipype_rsa.core.errors import InputError, LeakyFoldsError, blame
+from nipype_rsa.core.errors import InputError, LeakyFoldsError, blame, first_few
 from nipype_rsa.core.feature_analysis import FeatureRSA
 from nipype_rsa.core.films import FilmPlan, plan_films
 from nipype_rsa.core.folds import FoldPlan, plan_folds
@@ -92,6 +93,11 @@ class FitFeatureRSA(AnalysisInterface):
         if model.selector != FeatureModel.for_study(given).selector:
             cause = "Two folds are too few" if plan.n_blocks == 2 else "These folds leave too few trials"
             notes.append(f"{cause} for blocked tuning, so the selector is {model.selector}.")
+        left_out = (
+            [] if isinstance(plan, FilmPlan) else open_stimulus_table(path, self.get("stimulus_column", ())).left_out
+        )
+        if left_out:
+            notes.append(f"These columns of {Path(path).name} are not features: {first_few(left_out, 10)}.")
         with blame(path):
             analysis = FeatureRSA(design, model, test)
         settings |= plan.settings() | {"n_features": design.features.shape[1], "n_trials": len(trials)}

@@ -174,7 +174,11 @@ class CompareRDM(AnalysisInterface):
             source, shown = open_stimulus_table(path, columns or self.get("stimulus_column", ())), own.names.tolist()
             with blame(path):
                 distance = self.get("feature_distance", "correlation")
-                table = source.square(shown) if name in files else model_rdm(source.features(shown), distance)
+                table = (
+                    source.square(shown, "conditions in an RDM")
+                    if name in files
+                    else model_rdm(source.features(shown), distance)
+                )
                 rows = own.codes[conditions.first_rows]
                 matrix = aligned_model(name, table, own.names)[np.ix_(rows, rows)]
             models[name] = pd.DataFrame(matrix, conditions.names, conditions.names)

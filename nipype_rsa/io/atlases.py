@@ -12,13 +12,10 @@ from nipype_rsa.core.errors import InputError, first_few
 from nipype_rsa.core.regions import Regions
 from nipype_rsa.io.files import reading
 from nipype_rsa.io.grids import Grid, Parcels
-from nipype_rsa.io.lookups import read_lookup
 from nipype_rsa.io.medial_wall import require_no_medial_wall
 from nipype_rsa.io.names import natural_order, stem, surface_files
-from nipype_rsa.io.region_names import lookup_files, name_regions, tables_beside
-from nipype_rsa.io.spaces import check_space, check_space_of
-
-__all__ = ["NamedRegions", "atlas_files", "check_space", "load_regions", "lookup_files", "read_lookup", "region_files"]
+from nipype_rsa.io.region_names import name_regions, tables_beside
+from nipype_rsa.io.spaces import check_space_of
 
 _IMAGES = (".nii", ".nii.gz", ".mgz", ".gii", ".annot")
 

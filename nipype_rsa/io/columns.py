@@ -35,6 +35,8 @@ class Columns:
     left_out: list[str]
     #: Columns that are left out and could also name the stimuli.
     other_ids: list[list[str]]
+    #: Whether the IDs could be no more than row numbers from 0, as pandas writes them.
+    may_count_from_zero: bool
 
 
 def sort_columns(table: Table, id_columns: Sequence[str]) -> Columns:
@@ -59,6 +61,7 @@ def sort_columns(table: Table, id_columns: Sequence[str]) -> Columns:
         ids.append(joined_id(parts))
     # In a square table, a stimulus may be called X or index.
     stimuli = set(ids) if len(set(ids) & set(header)) > len(header) / 2 else set()
+    may_count_from_zero = not given and reasons.get(id_places[0]) == "row numbers" and "0" in ids
     reasons = {place: why for place, why in reasons.items() if place not in id_places and header[place] not in stimuli}
     features = [place for place in range(len(header)) if place not in reasons and place not in id_places]
     left_out = [
@@ -73,7 +76,7 @@ def sort_columns(table: Table, id_columns: Sequence[str]) -> Columns:
     # Other IDs cannot stand in for a column that would then be a feature.
     may_switch = not given and _is_label(header[id_places[0]], cells[id_places[0]])
     other_ids = [cells[place] for place, why in reasons.items() if may_switch and why in ("text", "IDs")]
-    return Columns(header[id_places[0]], ids, features, left_out, other_ids)
+    return Columns(header[id_places[0]], ids, features, left_out, other_ids, may_count_from_zero)
 
 
 def _places_to_inspect(header: list[str]) -> set[int]:
@@ -118,16 +121,7 @@ def _id_place(header: list[str], cells: dict[int, list[str]], reasons: dict[int,
         return first
     if labels and (_is_mostly_distinct(cells[labels[0]]) or labels[0] == first):
         return labels[0]
-    if not indexes:
-        return first
-    numbers = _numbers(cells[indexes[0]])
-    if min(numbers) == 0 or max(numbers) <= len(numbers):
-        name = f"column {header[indexes[0]]}" if header[indexes[0]] else "unnamed column"
-        raise InputError(
-            f"its {name} looks like row numbers, and no other column holds IDs. If those numbers are the IDs, "
-            "call the column id. If the stimuli are its columns, transpose it"
-        )
-    return indexes[0]
+    return indexes[0] if indexes else first
 
 
 def _is_text(cells: list[str]) -> bool:

@@ -16,7 +16,7 @@ from nipype_rsa.core.errors import InputError, count, first_few
 from nipype_rsa.core.limits import check_limit
 from nipype_rsa.io.arrays import READERS, Variable, check_matrix_limits
 from nipype_rsa.io.columns import sort_columns
-from nipype_rsa.io.files import reading, state
+from nipype_rsa.io.files import FileState, reading, state
 from nipype_rsa.io.identifiers import id_text, match_ids
 from nipype_rsa.io.names import beside
 from nipype_rsa.io.table_formats import TABLE_READERS, text_table
@@ -24,6 +24,7 @@ from nipype_rsa.io.text import open_text
 from nipype_rsa.io.word_vectors import holds_vectors, read_vectors
 
 _ID_VARIABLES = ("ids", "stimuli", "stimulus", "stim_file", "trial_type", "labels", "names")
+_IDS_ENDING = "_ids.txt"
 # Other binary files are known by their content.
 _NOT_READ = (".pkl", ".pickle", ".pt", ".pth", ".rds", ".rdata", ".json", ".jsonl", ".bin", ".zip", ".bz2", ".xz")
 
@@ -41,6 +42,7 @@ class StimulusTable:
     left_out: list[str] = field(default_factory=list)
     #: Other names for the rows, which are used if ``ids`` do not name the stimuli shown.
     other_ids: list[list[str]] = field(default_factory=list)
+    may_count_from_zero: bool = False
 
     def features(self, shown: Sequence[str]) -> pd.DataFrame:
         """A flat row for each distinct shown ID."""
@@ -71,7 +73,7 @@ class StimulusTable:
         if self.id_name in shown and self.id_name not in self.ids:
             raise InputError(f"it has no header: its first line is the row of {self.id_name}")
         try:
-            return _places_of(shown, self.ids)
+            places = _places_of(shown, self.ids)
         except InputError as error:
             matches = []
             for ids in self.other_ids:
@@ -87,6 +89,12 @@ class StimulusTable:
                     f"{error}. The IDs were read from its {source}; if another holds them, put that first"
                 ) from None
             raise
+        if self.may_count_from_zero and [self.ids.index("0")] not in places:
+            raise InputError(
+                "its first column looks like row numbers from 0, but no stimulus is 0, so each might get the next "
+                "one's row. If those numbers are the IDs, call the column id"
+            )
+        return places
 
     def _read(self, shown: Sequence[str], rows: list[list[int]]) -> np.ndarray:
         check_matrix_limits((sum(map(len, rows)), *self.values.shape[1:]))
@@ -124,12 +132,7 @@ def feature_files(path: str | Path) -> list[Path]:
         return [path]
     # thingsvision writes features.npy (or .hdf5, .mat, .txt) and file_names.txt.
     from_thingsvision = [path.with_name("file_names.txt")] if path.name.startswith("features.") else []
-    return [path, ids_file(path), *from_thingsvision]
-
-
-def ids_file(path: str | Path) -> Path:
-    """Where the IDs of a bare array are, one on each line."""
-    return beside(path, "_ids.txt")
+    return [path, beside(path, _IDS_ENDING), *from_thingsvision]
 
 
 def _places_of(shown: Sequence[str], listed: Sequence[str]) -> list[list[int]]:
@@ -160,13 +163,14 @@ def _without_repeats(
 
 
 @lru_cache(maxsize=8)
-def _open_table(file_state: tuple[str, int, int, int], id_columns: tuple[str, ...]) -> StimulusTable:
-    path = Path(file_state[0])
+def _open_table(file_state: FileState, id_columns: tuple[str, ...]) -> StimulusTable:
+    path = Path(file_state.path)
     table = TABLE_READERS.get(path.suffix.lower(), text_table)(path)
     columns = sort_columns(table, id_columns)
     names = [table.header[place] for place in columns.features]
     values = Variable((len(columns.ids), len(names)), partial(table.numbers, columns.features))
-    return StimulusTable(path, columns.id_name, columns.ids, names, values, columns.left_out, columns.other_ids)
+    ambiguities = columns.other_ids, columns.may_count_from_zero
+    return StimulusTable(path, columns.id_name, columns.ids, names, values, columns.left_out, *ambiguities)
 
 
 def _listed_ids(path: Path) -> list[str] | None:
@@ -186,7 +190,9 @@ def _from_variables(path: Path, variables: dict[str, Variable]) -> StimulusTable
         return _from_array(path, id_name, ids, array)
     if (listed := _listed_ids(path)) is None:
         inside = "" if path.suffix == ".npy" else "in a variable named ids, or "
-        raise InputError(f"its rows have no stimulus IDs; list them {inside}one on each line of {ids_file(path).name}")
+        raise InputError(
+            f"its rows have no stimulus IDs; list them {inside}one on each line of {beside(path, _IDS_ENDING).name}"
+        )
     # In thingsvision's .mat file, each image is a variable, named without its extension.
     names = [name.rpartition(".")[0] for name in listed]
     if len(variables) == len(names) > 1 and set(variables) == set(names):

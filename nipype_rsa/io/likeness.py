@@ -44,6 +44,10 @@ def check_alike(members: Sequence[Stored]) -> None:
             if not first.key.atlas:
                 _check_same_maps(first, other)
         _check_same_files(members)
+        if first.key.space in NATIVE_SPACES and "sha256" in (first.settings.get("atlas") or ""):
+            raise InputError(
+                f"one atlas file was used in every participant's own space, {first.key.space}; each needs their own"
+            )
 
 
 def check_paired(members: Sequence[Stored], baseline: Sequence[Stored]) -> None:

@@ -11,6 +11,7 @@ from xml.etree import ElementTree
 from nipype_rsa.core.errors import InputError, first_few, repeated
 from nipype_rsa.io.files import reading
 from nipype_rsa.io.tables import as_text, numeric_column, read_table
+from nipype_rsa.io.text import open_text
 
 #: What atlases call a part that is no region, as in ``ctx-lh-unknown`` and ``FreeSurfer_Defined_Medial_Wall``.
 NO_REGION = re.compile(r"(.*[-_ ])?(unknown|\?\?\?|medial.?wall)|background.*|unlabell?ed|unassigned", re.IGNORECASE)
@@ -52,7 +53,8 @@ def try_lookup(path: str | Path, side: str | None = None) -> Lookup | None:
             return _as_lookup(_xml_rows(path))
         if path.suffix == ".lut" and path.stat().st_size == _COLOUR_MAP_BYTES and b"\0" in path.read_bytes():
             return None
-        lines = [line.strip().strip(",;").strip() for line in path.read_text("utf-8-sig").splitlines()]
+        with open_text(path) as file:
+            lines = [line.strip().strip(",;").strip() for line in file]
         lines = [line for line in lines if line and not line.startswith("#")]
         if not lines:
             return None

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from itertools import takewhile
 from pathlib import Path
 
-from nipype_rsa.io.atlases import lookup_files
-from nipype_rsa.io.features import ids_file
+from nipype_rsa.io.atlases import region_files
+from nipype_rsa.io.features import feature_files
 from nipype_rsa.io.files import checksum, digest
+from nipype_rsa.io.folders import is_there
 from nipype_rsa.io.names import hemispheres
 
 #: The roles of the files that define regions. All others define models.
@@ -19,9 +20,10 @@ REGION_ROLES = ("atlas", "atlas_labels", "mesh")
 def defining_files(role: str, path: str | Path) -> list[Path]:
     """A file, with those that are read along with it."""
     path = Path(path)
-    found = [path, *hemispheres(path).values()]
-    found += lookup_files(path) if role == "atlas" else [] if role in REGION_ROLES else [ids_file(path)]
-    return list(dict.fromkeys(filter(Path.is_file, found)))
+    if role == "atlas":
+        return region_files(path)
+    found = [path, *hemispheres(path).values()] if role in REGION_ROLES else feature_files(path)
+    return list(dict.fromkeys(filter(is_there, found)))
 
 
 def checksums_by_folder(role: str, paths: Sequence[str | Path]) -> dict[str, str]:

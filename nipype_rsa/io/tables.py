@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 
@@ -88,14 +88,6 @@ def require_column(table: pd.DataFrame, name: str) -> str:
     if (found := find_column(table.columns, name)) is None:
         raise InputError(f"there is no column {name!r}; the columns are {first_few(table.columns, 12)}")
     return found
-
-
-def parse_numbers(cells: Sequence[str], lines: Sequence[int], columns: Sequence[str]) -> np.ndarray:
-    """Cells as floats, NaN where missing. ``lines`` and ``columns`` place each cell, for the message."""
-    reader = NumberReader()
-    values = reader.read(cells, lines, columns)
-    reader.check_marks()
-    return values
 
 
 def numeric_column(table: pd.DataFrame, name: str) -> np.ndarray:

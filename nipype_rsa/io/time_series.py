@@ -11,8 +11,9 @@ from nipype_rsa.core.errors import InputError, first_few
 from nipype_rsa.io.events import Events
 from nipype_rsa.io.files import reading
 from nipype_rsa.io.identifiers import match_ids
+from nipype_rsa.io.numbers import NumberReader
 from nipype_rsa.io.showings import film_offsets
-from nipype_rsa.io.tables import as_text, find_column, header_of, parse_numbers, table_rows
+from nipype_rsa.io.tables import as_text, find_column, header_of, table_rows
 
 #: The name of the one film of a table that names none.
 ONLY_FILM = "film"
@@ -32,11 +33,13 @@ def read_samples(path: str | Path, films: list[str]) -> dict[str, Samples]:
     with reading(path):
         header = next(rows)[1][skip:]
         by_film: dict[str, list[np.ndarray]] = {}
+        numbers = NumberReader()
         for line, cells in rows:
-            values = parse_numbers(cells[skip:], [line] * len(header), header)
+            values = numbers.read(cells[skip:], [line] * len(header), header)
             if not np.isfinite(values).all():
                 raise InputError(f"line {line} has a missing, NaN or infinite value")
             by_film.setdefault(as_text(cells[0]) if skip else ONLY_FILM, []).append(values)
+        numbers.check_marks()
         timed = len(header) > 1 and header[1].casefold() == "duration"
         if len(header) <= 1 + timed:
             raise InputError("it has no feature columns")

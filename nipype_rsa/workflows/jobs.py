@@ -15,10 +15,11 @@ from nipype_rsa.core.regions import Regions
 from nipype_rsa.interfaces import BuildRDM, CompareRDM, FitFeatureRSA, PermutationTest
 from nipype_rsa.interfaces.analysis import AnalysisInterface
 from nipype_rsa.interfaces.regions import RegionInterface, ResampleAtlas
-from nipype_rsa.io.atlases import atlas_files, check_space, load_regions
+from nipype_rsa.io.atlases import atlas_files, load_regions
 from nipype_rsa.io.collection import Key
 from nipype_rsa.io.files import checksum
 from nipype_rsa.io.provenance import checksums_by_template
+from nipype_rsa.io.spaces import check_space
 from nipype_rsa.workflows import sizing
 from nipype_rsa.workflows.nodes import those_set
 from nipype_rsa.workflows.sources import Patterns
@@ -64,6 +65,8 @@ class JobPlanner:
     #: The trial columns that each model file is joined by.
     columns: Mapping[Path, tuple[str, ...]]
     problems: Problems
+    #: Whether other participants are analysed in the same call.
+    has_company: bool
 
     def jobs(self) -> list[Job]:
         jobs = []
@@ -104,7 +107,8 @@ class JobPlanner:
     def _atlas(self, name: str, template: str | Path | None) -> _RegionSet:
         files = atlas_files(for_subject(template, self.subject)) if template else []
         for path in files:
-            check_space(path, self.space.split(":")[0], self.subject)
+            is_shared = self.has_company and "{subject}" not in str(template)
+            check_space(path, self.space.split(":")[0], self.subject, shared=is_shared)
         lookup = self.study.atlas_labels.get(name) and for_subject(self.study.atlas_labels[name], self.subject)
         named = load_regions(self.patterns.grid, self.patterns.mask, files, lookup)
         inputs = those_set(atlas=files, atlas_labels=lookup)

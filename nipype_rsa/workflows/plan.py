@@ -60,7 +60,7 @@ def plan_study(study: Study, progress: bool = False) -> list[ParticipantPlan]:
 
     def fill(plan: ParticipantPlan) -> None:
         with plan.problems.collect():
-            _plan_participant(study, dataset, plan)
+            _plan_participant(study, dataset, plan, has_company=len(plans) > 1)
 
     Workers(progress=progress).run(fill, plans, "Checking participants")
     return plans
@@ -128,7 +128,7 @@ def _subjects(study: Study, derived: Path) -> list[str]:
     return subjects
 
 
-def _plan_participant(study: Study, dataset: Dataset, plan: ParticipantPlan) -> None:
+def _plan_participant(study: Study, dataset: Dataset, plan: ParticipantPlan, has_company: bool) -> None:
     files = dataset.runs(plan.subject)
     columns = dict(_stimulus_columns(study, plan, files))
     if study.time_series and len(set(columns.values())) > 1:
@@ -142,7 +142,7 @@ def _plan_participant(study: Study, dataset: Dataset, plan: ParticipantPlan) -> 
         check_limit("trials", len(plan.trials))
         joined_by = dict.fromkeys(columns, ()) if study.time_series else columns
         scope = plan.subject, plan.task, plan.space
-        plan.jobs = JobPlanner(study, *scope, plan.patterns, plan.trials, joined_by, plan.problems).jobs()
+        plan.jobs = JobPlanner(study, *scope, plan.patterns, plan.trials, joined_by, plan.problems, has_company).jobs()
 
 
 def _stimulus_columns(

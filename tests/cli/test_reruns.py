@@ -353,3 +353,20 @@ from nipype_rsa.core.lanczos import dot
 assert dot(np.ones(3), np.ones(3)) == 3
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@quick
+def test_one_atlas_never_serves_several_participants_own_spaces(app, study, tmp_path):
+    for path in study.glob("derivatives/**/*space-MNI*"):
+        path.rename(path.with_name(path.name.replace("MNI152NLin2009cAsym", "T1w")))
+    choices = "--features", study / SEMANTIC, "--atlas", shutil.copy(study / ATLAS, tmp_path / "rois.nii.gz")
+    assert "one file for several participants" in app(study, tmp_path / "out", *choices, status=1)
+    for label in (ONE, TWO):
+        app(study, tmp_path / "out", *choices, *label)
+    assert "each needs their own" in app(study, tmp_path / "out", level="group", status=1)
+
+
+def test_the_dry_run_counts_the_features_and_names_other_columns(app, study, tmp_path):
+    edit_table(study / SEMANTIC, lambda t: t.assign(kind="picture"))
+    printed = app(study, tmp_path, *flags(study, *ONE, "--dry-run"))
+    assert "6 features; 6 regions" in printed and "are not features: kind (text)" in printed

@@ -170,10 +170,12 @@ def test_row_numbers_are_left_out(tmp_path, name, ids):
         assert check(path, ids).left_out == [f"{name or f'column {place + 1}'} (row numbers)"]
 
 
-def test_row_numbers_alone_are_not_ids(tmp_path):
-    TABLE.set_axis([1, 2, 3, 4]).to_csv(tmp_path / "f.csv")
-    with pytest.raises(InputError, match="looks like row numbers"):
-        open_stimulus_table(tmp_path / "f.csv")
+def test_row_numbers_are_ids_unless_they_may_be_off_by_one(tmp_path):
+    for name, ids in (("from_one.csv", [1, 2, 3, 4]), ("from_zero.csv", [0, 1, 2, 3])):
+        TABLE.set_axis(ids).to_csv(tmp_path / name)
+        check(tmp_path / name, ids)
+    with pytest.raises(InputError, match="looks like row numbers from 0"):
+        open_stimulus_table(tmp_path / "from_zero.csv").features(["1", "2", "3"])
     TABLE.set_axis([521, 7, 30, 4]).to_csv(tmp_path / "gaps.csv")
     check(tmp_path / "gaps.csv", [521, 7, 30, 4])
 

@@ -6,9 +6,10 @@ import pytest
 from nilearn.image import resample_to_img
 
 from nipype_rsa import InputError, Regions
-from nipype_rsa.io.atlases import atlas_files, check_space, load_regions
+from nipype_rsa.io.atlases import atlas_files, load_regions
 from nipype_rsa.io.grids import open_grid
 from nipype_rsa.io.masks import common_mask
+from nipype_rsa.io.spaces import check_space
 
 
 def save(path, data, affine):
