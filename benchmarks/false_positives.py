@@ -15,11 +15,10 @@ import pandas as pd
 from scipy.signal import lfilter
 
 from nipype_rsa import FeatureModel, InputError, Regions, permutation_test
-from nipype_rsa.core import glm, regressors
-from nipype_rsa.core.folds import PlannedRows, plan_folds
 from nipype_rsa.core.labels import as_labels
-from nipype_rsa.core.metrics import MAIN_METRICS
-from nipype_rsa.core.settings import FoldOptions, TrialModel
+from nipype_rsa.core.options.metrics import MAIN_METRICS
+from nipype_rsa.core.options.steps import FoldOptions, TrialModel
+from nipype_rsa.core.trials import glm, regressors
 
 SEED = 2027
 N_RUNS, PER_RUN, N_FEATURES, N_VOXELS = 4, 20, 8, 80

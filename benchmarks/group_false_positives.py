@@ -13,11 +13,10 @@ import numpy as np
 import pandas as pd
 
 from nipype_rsa import FeatureModel, Regions, permutation_test
-from nipype_rsa.core import group
-from nipype_rsa.core.folds import PlannedRows, plan_folds
+from nipype_rsa.core.inference import group_statistics as group
 from nipype_rsa.core.labels import as_labels
-from nipype_rsa.core.metrics import MAIN_METRICS, METRICS
-from nipype_rsa.core.settings import FoldOptions
+from nipype_rsa.core.options.metrics import MAIN_METRICS, METRICS
+from nipype_rsa.core.options.steps import FoldOptions
 
 SEED = 2027
 N_PARTICIPANTS, N_STIMULI, N_VOXELS = 8, 32, 40

@@ -28,11 +28,11 @@ from threadpoolctl import threadpool_limits
 
 import nipype_rsa as nr
 from nipype_rsa import interfaces
-from nipype_rsa.core import glm
-from nipype_rsa.core.metrics import MAIN_METRICS
-from nipype_rsa.core.settings import MOTION
-from nipype_rsa.io.collection import Stored
-from nipype_rsa.io.grids import open_grid
+from nipype_rsa.core.options.metrics import MAIN_METRICS
+from nipype_rsa.core.options.steps import MOTION
+from nipype_rsa.core.trials import glm
+from nipype_rsa.io.derivatives.stored import Stored
+from nipype_rsa.io.images.opening import open_grid
 
 N_DRAWS = 100
 

@@ -24,9 +24,9 @@ from scipy.spatial.distance import squareform
 from threadpoolctl import threadpool_limits
 
 import nipype_rsa as nr
-from nipype_rsa.core import glm, regressors
-from nipype_rsa.core.metrics import MATCHING_METRICS
-from nipype_rsa.core.settings import TrialModel
+from nipype_rsa.core.options.metrics import MATCHING_METRICS
+from nipype_rsa.core.options.steps import TrialModel
+from nipype_rsa.core.trials import glm, regressors
 
 MODELS = {
     "PLS, loo": {"method": "pls"},

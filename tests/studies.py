@@ -2,12 +2,14 @@
 
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import nibabel as nib
 import numpy as np
 import pandas as pd
 
 from nipype_rsa.io.example import SPACE
+from nipype_rsa.io.images.atlases import RegionChoice
 
 ONE = ("--participant-label", "01")
 ATLAS = f"code/atlas/atlas-lobes_space-{SPACE}_dseg.nii.gz"
@@ -64,3 +66,9 @@ def nodes_run(output_dir):
     results = (output_dir / ".work/nipype_rsa_wf").rglob("result_*.pklz")
     times = {str(path.parent).split("_wf/", 2)[-1]: path.stat().st_mtime_ns for path in results}
     return {name: time for name, time in times.items() if not name.startswith(("publish", "list"))}
+
+
+def load_regions(grid, mask, atlas=(), lookup=None, radius=None, mesh=None):
+    """The regions, and their names if they have any."""
+    regions, places = RegionChoice(atlas, lookup, radius, mesh).load(grid, mask)
+    return SimpleNamespace(regions=regions, names=getattr(places, "names", None))

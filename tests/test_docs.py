@@ -22,7 +22,7 @@ import nipype_rsa as nr
 from nipype_rsa.cli.main import main
 from nipype_rsa.core.limits import LIMITS
 from tests.cli.test_kinds_of_study import write_meshes, write_surface_runs
-from tests.studies import ATLAS, SEMANTIC
+from tests.studies import ATLAS, SEMANTIC, edit_table
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"(?<!-->\n)^```(bash|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -35,6 +35,8 @@ def users_folder(example, tmp_path, monkeypatch):
     """The files that the pages mention."""
     monkeypatch.chdir(tmp_path)
     shutil.copytree(example, "study")
+    rest = pd.DataFrame({"onset": ["0", "1"], "duration": "1", "trial_type": ["rest", "catch"]})
+    edit_table(next(Path("study/sub-03/func").glob("*_events.tsv")), lambda events: pd.concat([rest, events]))
     shutil.copy(example / ATLAS, "dseg.nii.gz")
     features = pd.read_csv(shutil.copy(example / SEMANTIC, "clip.tsv"), sep="\t", index_col=0)
     nr.model_rdm(features).to_csv("shape.tsv", sep="\t")

@@ -5,7 +5,7 @@ import pytest
 
 import nipype_rsa as nr
 from nipype_rsa import reports
-from nipype_rsa.io.grids import open_grid
+from nipype_rsa.io.images.opening import open_grid
 from nipype_rsa.reports import brains
 from tests.cli.test_kinds_of_study import gifti
 from tests.core.slow import simulate

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from nipype_rsa.cli import summary
 from nipype_rsa.cli.choices import group_choices, ignored_by_group, study_of
 from nipype_rsa.cli.runner import Runner
-from nipype_rsa.io.derivatives import check_ours, check_writable
-from nipype_rsa.io.publishing import mark_unfinished
+from nipype_rsa.io.derivatives.dataset import check_ours, check_writable
+from nipype_rsa.io.derivatives.publishing import mark_unfinished
 from nipype_rsa.workflows.group import init_group_wf
 from nipype_rsa.workflows.jobs import asked_analyses
 from nipype_rsa.workflows.participant import init_study_wf, participant_wf_name

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from nipype_rsa._version import __version__
-from nipype_rsa.core.model import BLOCKED_TUNING, STUDY_DEFAULTS, FeatureModel
-from nipype_rsa.core.options import Option, Options, flag_of
-from nipype_rsa.core.settings import (
+from nipype_rsa.core.options.declaration import Option, Options, flag_of
+from nipype_rsa.core.options.model import STUDY_DEFAULTS, FeatureModel
+from nipype_rsa.core.options.steps import (
     ComparisonOptions,
     FoldOptions,
     GroupOptions,
@@ -60,7 +60,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_model_flags(models.add_argument)
     _add_options(parser.add_argument_group("Trial estimates"), TrialModel)
     _add_options(parser.add_argument_group("Folds"), FoldOptions)
-    _add_options(parser.add_argument_group("Feature RSA"), FeatureModel, STUDY_DEFAULTS | BLOCKED_TUNING)
+    _add_options(parser.add_argument_group("Feature RSA"), FeatureModel, STUDY_DEFAULTS)
     _add_options(parser.add_argument_group("Permutation tests"), PermutationOptions)
     group = parser.add_argument_group("RDMs and classical RSA")
     _add_options(group, RDMOptions)

@@ -5,7 +5,7 @@ from typing import Any
 
 from nipype import Workflow
 
-from nipype_rsa.core.workers import progress_bar
+from nipype_rsa.core.numeric.workers import progress_bar
 from nipype_rsa.interfaces.publish import BeginParticipant, Publish
 
 

@@ -9,10 +9,9 @@ from pathlib import Path
 import pandas as pd
 
 from nipype_rsa.core.errors import count, first_few
-from nipype_rsa.core.inference import ALPHA
-from nipype_rsa.core.metrics import MAIN_METRICS
-from nipype_rsa.io.collection import Stored, collect, scored
-from nipype_rsa.io.findings import (
+from nipype_rsa.core.inference.p_values import ALPHA
+from nipype_rsa.core.options.metrics import MAIN_METRICS
+from nipype_rsa.io.derivatives.findings import (
     SHORT_NAMES,
     best_first,
     best_place,
@@ -24,6 +23,7 @@ from nipype_rsa.io.findings import (
     verdict,
     warnings_of,
 )
+from nipype_rsa.io.derivatives.stored import Stored, collect, scored
 from nipype_rsa.workflows.participant import memory_estimates
 from nipype_rsa.workflows.plan import ParticipantPlan
 
@@ -136,7 +136,7 @@ def _note_lines(stored: Mapping[str, Sequence[Stored]]) -> Iterator[str]:
 
 def _analysis_lines(one: Stored, prefix: str) -> Iterator[str]:
     measures = headline_measures(one)
-    if not one.key.atlas:
+    if not one.places.are_listed:
         yield from (f"\n{prefix}{one.key.title}: {verdict(one, measure)}" for measure in measures)
         return
     scope = f" (p-values hold for {holds})" if (holds := one.metadata.get("HoldsFor")) else ""
@@ -149,7 +149,7 @@ def _analysis_lines(one: Stored, prefix: str) -> Iterator[str]:
 
 def _best_row(one: Stored, measure: str) -> dict[str, object]:
     place, best = best_place(one, measure)
-    row = {"Participant": one.owner, "Best region" if one.key.atlas else "Peak": place, "Score": best[measure]}
+    row = {"Participant": one.owner, "Best region" if one.places.are_listed else "Peak": place, "Score": best[measure]}
     if (corrected := one.scores.get(f"pfwe_{measure}")) is not None:
         row |= {
             "FWE p": best[f"pfwe_{measure}"],

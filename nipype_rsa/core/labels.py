@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from nipype_rsa.core.errors import InputError
+from nipype_rsa.core.errors import InputError, first_few
 
 
 class Labels(NamedTuple):
@@ -63,3 +63,14 @@ def equal_rows(matrix: np.ndarray) -> np.ndarray:
     first_with: dict[bytes, int] = {}
     digests = (hashlib.sha1((row + 0.0).tobytes()).digest() for row in matrix)
     return np.array([first_with.setdefault(digest, index) for index, digest in enumerate(digests)])
+
+
+def find_region(region: Any, ids: Any, names: Any = None) -> int:
+    """The place of the region that has this ID, or else this name."""
+    for known in (ids, names):
+        found = [] if known is None else [place for place, own in enumerate(known.tolist()) if own == region]
+        if len(found) == 1 or (found and known is ids):
+            return found[0]
+        if found:
+            raise KeyError(f"several regions are called {region!r}; choose by ID: {first_few(ids[found])}")
+    raise KeyError(f"no region {region!r}; the regions are {first_few(ids if names is None else names)}")

@@ -1,5 +1,8 @@
 """Stated limits. Input past one is refused before anything large is allocated."""
 
+import math
+from collections.abc import Sequence
+
 from nipype_rsa.core.errors import InputError
 
 LIMITS = {
@@ -25,3 +28,9 @@ def check_limit(what: str, size: int, advice: str = "") -> None:
     """Refuse a size past its limit."""
     if size > LIMITS[what]:
         raise InputError(f"too many {what}: {size:,}, where the limit is {LIMITS[what]:,}. {advice}".strip())
+
+
+def check_matrix_limits(shape: Sequence[int]) -> None:
+    """Refuse features of this shape, with stimuli on the first axis, if they are past a limit."""
+    check_limit("features", math.prod(shape[1:]))
+    check_limit("values in the feature matrix", math.prod(shape))

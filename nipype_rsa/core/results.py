@@ -1,20 +1,23 @@
 """What an analysis returns, and the warnings that its scores call for."""
 
 import warnings
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from nipype_rsa.core.chunks import MIN_VOXELS, TOO_FEW_VOXELS
 from nipype_rsa.core.errors import AnalysisWarning, count, first_few
-
-if TYPE_CHECKING:
-    from nipype_rsa.core.retained import Predictions, RDMVectors
+from nipype_rsa.core.labels import find_region
+from nipype_rsa.core.options.metrics import MEASURES
+from nipype_rsa.core.options.steps import score_columns
+from nipype_rsa.core.regions.chunks import MIN_VOXELS, TOO_FEW_VOXELS
+from nipype_rsa.core.retained import Predictions, RDMVectors
 
 OK = "ok"
-_STATUSES = pd.Series([OK, "no defined score", TOO_FEW_VOXELS]).array
+NOT_CONVERGED = "a fit did not converge"
+_STATUSES = pd.Series([OK, "no defined score", NOT_CONVERGED, TOO_FEW_VOXELS]).array
 _LABEL_COLUMNS = (
     "index",
     "name",
@@ -48,6 +51,8 @@ class Result:
         Vector RSA: a row per region and trial, with a column per model.
     null : dict
         Permutation tests: the (n_regions, n_draws) draws of each tested column.
+    stimuli : array
+        What the draws relabel, where that is known.
     notes : list of str
         Warnings about the design. `warnings` adds those about the scores.
     """
@@ -56,10 +61,23 @@ class Result:
     settings: dict[str, Any]
     notes: list[str] = field(default_factory=list)
     folds: pd.DataFrame | None = None
-    predictions: "Predictions | None" = None
-    rdm_vectors: "RDMVectors | None" = None
+    predictions: Predictions | None = None
+    rdm_vectors: RDMVectors | None = None
     trials: pd.DataFrame | None = None
-    null: dict[str, np.ndarray] | None = None
+    null: dict[str, Any] | None = None
+    stimuli: np.ndarray | None = None
+
+    def __getitem__(self, region: Any) -> pd.Series:
+        """The scores of the region with this ID or name."""
+        return self.scores.iloc[find_region(region, self.scores.index, self.scores.get("name"))]
+
+    # Otherwise Python would iterate by looking up the regions 0, 1, 2 and so on.
+    __iter__ = None
+
+    @property
+    def measures(self) -> list[str]:
+        """The columns that are scores."""
+        return measures_among(self.scores.columns, self.settings)
 
     @property
     def scheme(self) -> str | None:
@@ -71,7 +89,7 @@ class Result:
         """Everything that a reader of the scores should know."""
         return list(dict.fromkeys(self.notes + _score_warnings(self.scores)))
 
-    def warned(self) -> "Result":
+    def warned(self) -> Self:
         """Raise each warning as an `AnalysisWarning` at the user's call."""
         for message in self.warnings:
             warnings.warn(message, AnalysisWarning, stacklevel=3)
@@ -82,16 +100,28 @@ class Result:
         return "\n".join([f"<Result: {count(len(self.scores), 'region')}>", table, *self.warnings])
 
 
+def measures_among(columns: Container[str], settings: Mapping[str, Any]) -> list[str]:
+    """The columns that are scores, in a table that was made with these settings."""
+    if "models" in settings:
+        return score_columns(settings["models"], settings["rsa_method"])
+    return [name for name in MEASURES if name in columns]
+
+
 def is_reserved(name: str) -> bool:
     """Whether tables of scores use this name for something other than a model or a metric."""
     return name in _LABEL_COLUMNS or name.startswith(_PREFIXES)
 
 
 def region_table(
-    ids: np.ndarray, sizes: np.ndarray, n_voxels: np.ndarray, columns: dict[str, np.ndarray], failed: np.ndarray
+    ids: np.ndarray,
+    sizes: np.ndarray,
+    n_voxels: np.ndarray,
+    columns: dict[str, np.ndarray],
+    unscored: np.ndarray,
+    unconverged: np.ndarray | bool = False,
 ) -> pd.DataFrame:
     """The scores table: each region's usable and dropped voxels, its status, and then the columns."""
-    status = _STATUSES.take(np.where(n_voxels < MIN_VOXELS, 2, failed))
+    status = _STATUSES.take(np.where(n_voxels < MIN_VOXELS, 3, np.where(unconverged, 2, unscored)))
     table = {"n_voxels": n_voxels, "status": status, **columns, "n_dropped_voxels": sizes - n_voxels}
     return pd.DataFrame(table, index=pd.Index(ids, name="region"), copy=False)
 
@@ -109,7 +139,8 @@ def _score_warnings(scores: pd.DataFrame) -> list[str]:
     status = np.asarray(scores["status"].values)
     for cause in sorted(set(status) - {OK}):
         failed = scores.index[status == cause]
-        messages.append(f"No scores for {len(failed):,} {of_all} ({first_few(failed)}): {cause}.")
+        verdict = "Unreliable or no scores" if cause == NOT_CONVERGED else "No scores"
+        messages.append(f"{verdict} for {len(failed):,} {of_all} ({first_few(failed)}): {cause}.")
     for end, word, meaning in (
         ("max", "largest", "That is usual where the features explain little of the variance."),
         ("min", "smallest", "Smaller lambdas may predict better; with gcv and many features, prefer blocked."),

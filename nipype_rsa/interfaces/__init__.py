@@ -1,7 +1,7 @@
 """Nipype nodes. They take and give files, and need no BIDS tree."""
 
 from nipype_rsa.interfaces.feature_rsa import FitFeatureRSA, PermutationTest
-from nipype_rsa.interfaces.group import GroupTest
+from nipype_rsa.interfaces.group_test import GroupTest
 from nipype_rsa.interfaces.patterns import GatherPatterns
 from nipype_rsa.interfaces.rdms import BuildRDM, CompareRDM
 from nipype_rsa.interfaces.trials import CleanTimeSeries, EstimateTrials

@@ -1,10 +1,12 @@
 """What all nodes share."""
 
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from nipype import logging
 from nipype.interfaces.base import (
+    BaseInterfaceInputSpec,
     File,
     SimpleInterface,
     TraitedSpec,
@@ -14,13 +16,8 @@ from nipype.interfaces.base import (
 from nipype.pipeline.engine import nodes as engine_nodes
 from nipype.pipeline.engine import utils as engine_utils
 
-from nipype_rsa.core.options import Options
-from nipype_rsa.core.workers import Workers, blas_threads
-from nipype_rsa.interfaces.inputs import strings_in
-from nipype_rsa.io.outputs import Outputs
-from nipype_rsa.io.provenance import checksums_by_folder
-
-Group = TypeVar("Group", bound=Options)
+from nipype_rsa.api.result import AnalysisResult
+from nipype_rsa.core.numeric.workers import Workers, blas_threads
 
 
 def _glob_in_folder(pattern: str) -> list[str]:
@@ -31,12 +28,21 @@ def _glob_in_folder(pattern: str) -> list[str]:
 engine_nodes.glob = engine_utils.glob = _glob_in_folder
 
 
+def log_warnings(messages: Iterable[str]) -> None:
+    for message in messages:
+        logging.getLogger("nipype.interface").warning(message)
+
+
+class SavesAtlas(BaseInterfaceInputSpec):
+    save_atlas = traits.Bool(True, usedefault=True, desc="write the regions as analysed, for load_result's to_img")
+
+
 class Files(TraitedSpec):
     out_files = traits.List(File(exists=True), desc="every file written, with its JSON sidecar")
 
 
 class Interface(SimpleInterface):
-    """Loads files, calls the core, and saves the result."""
+    """Loads files, calls the library, and saves the result."""
 
     def work(self, folder: Path) -> dict[str, Any]:
         """Do the work in this folder, and return the outputs."""
@@ -46,30 +52,22 @@ class Interface(SimpleInterface):
         value = getattr(self.inputs, name, default)
         return value if isdefined(value) else default
 
-    def given(self, group: type[Options]) -> dict[str, Any]:
-        """The options of a group that were set."""
-        return group.among(self.inputs.get_traitsfree())
+    def path(self, name: str) -> Path | None:
+        return Path(value) if (value := self.get(name)) else None
 
-    def options(self, group: type[Group]) -> Group:
-        return group(**self.given(group))
+    @property
+    def options(self) -> dict[str, Any]:
+        """The inputs that are set. Each group of options takes its own."""
+        return self.inputs.get_traitsfree()
 
     @property
     def workers(self) -> Workers:
         return Workers(self.inputs.num_threads, scratch=Path.cwd())
 
-    def outputs_in(self, folder: Path, metadata: dict[str, Any], *sources: str) -> Outputs:
-        """Start writing, with the names of the files in these inputs as sources. Warnings go to the log too."""
-        for message in metadata.get("Warnings", ()):
-            logging.getLogger("nipype.interface").warning(message)
-        paths = [path for name in sources for path in strings_in(self.get(name))]
-        return Outputs(folder, {"Sources": [Path(path).name for path in paths]} | metadata)
-
-    def checksums(self, *roles: str) -> dict[str, str]:
-        """Of the files in these inputs, and of those that are read along with them."""
-        found: dict[str, str] = {}
-        for role in roles:
-            found |= checksums_by_folder(role, list(strings_in(self.get(role))))
-        return found
+    def saved(self, result: AnalysisResult, folder: Path) -> dict[str, Any]:
+        """Write a result, and return the outputs."""
+        log_warnings(result.warnings)
+        return result.write(folder, self.inputs.save_atlas)
 
     def _run_interface(self, runtime: Any) -> Any:
         with blas_threads(self.workers.n_cores):

@@ -8,13 +8,13 @@ from typing import Any
 from nipype.interfaces.base import BaseInterfaceInputSpec, File, InputMultiObject, isdefined, traits
 
 from nipype_rsa._version import __version__
-from nipype_rsa.core.options import Option, Options
-from nipype_rsa.io.features import feature_files
+from nipype_rsa.core.options.declaration import Option, Options
 from nipype_rsa.io.files import checksum, state
-from nipype_rsa.io.grids import open_grid
-from nipype_rsa.io.medial_wall import cortex_files
+from nipype_rsa.io.images.medial_wall import cortex_files
+from nipype_rsa.io.images.opening import open_grid
+from nipype_rsa.io.images.region_names import lookup_files
 from nipype_rsa.io.names import beside, hemispheres
-from nipype_rsa.io.region_names import lookup_files
+from nipype_rsa.io.stimuli.features import feature_files
 
 # Smaller files are hashed by content, so that rewriting one unchanged reruns nothing.
 _SMALL_BYTES = 2**20
@@ -78,6 +78,6 @@ def _file_states(value: Any) -> Iterator[object]:
     for named in map(Path, strings_in(value)):
         companions = [*feature_files(named), *hemispheres(named).values(), *lookup_files(named), beside(named, ".json")]
         if named.name.endswith(".func.gii") and named.is_file():
-            companions += cortex_files(open_grid(named), named)
+            companions += cortex_files(open_grid(named))
         for path in filter(Path.is_file, companions):
             yield checksum(path) if path.stat().st_size < _SMALL_BYTES else state(path)

@@ -8,10 +8,10 @@ from nipype.interfaces.base import File, TraitedSpec, traits
 
 from nipype_rsa.interfaces.base import Interface
 from nipype_rsa.interfaces.inputs import Inputs
-from nipype_rsa.io.collection import Key
-from nipype_rsa.io.derivatives import describe_dataset
-from nipype_rsa.io.outputs import RUN_PREFIX
-from nipype_rsa.io.publishing import mark_unfinished, other_run_files, publish, supersede, unfinished_mark
+from nipype_rsa.io.derivatives.dataset import describe_dataset
+from nipype_rsa.io.derivatives.keys import Key
+from nipype_rsa.io.derivatives.outputs import RUN_PREFIX
+from nipype_rsa.io.derivatives.publishing import mark_unfinished, other_run_files, publish, supersede, unfinished_mark
 
 
 class BeginParticipantInputs(Inputs):

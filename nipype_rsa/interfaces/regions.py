@@ -1,24 +1,20 @@
 """What nodes that work on regions share."""
 
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
 from nipype.interfaces.base import InputMultiObject, traits
 
-from nipype_rsa.core.errors import InputError, blame
-from nipype_rsa.core.labels import Labels, as_labels, in_order_seen
+from nipype_rsa.api.arguments import region_choice
+from nipype_rsa.api.data import Data
 from nipype_rsa.interfaces.base import Files
 from nipype_rsa.interfaces.inputs import InFile, text_list
 from nipype_rsa.interfaces.patterns import PatternInputs, PatternInterface
-from nipype_rsa.io.atlases import NamedRegions, load_regions
-from nipype_rsa.io.events import default_stimulus_column, stimulus_ids
-from nipype_rsa.io.grids import Grid
-from nipype_rsa.io.store import PatternStore
-from nipype_rsa.io.trial_tables import trial_rows
+from nipype_rsa.io.derivatives.outputs import Outputs
+from nipype_rsa.io.derivatives.provenance import checksums_by_folder
+from nipype_rsa.io.derivatives.result_files import write_atlas
+from nipype_rsa.io.images.atlases import RegionChoice
+from nipype_rsa.io.sources import name_of
 
 
 class RegionInputs(PatternInputs):
@@ -34,46 +30,15 @@ class RegionInputs(PatternInputs):
 
 
 class RegionInterface(PatternInterface):
-    def id_name(self) -> str:
-        """What the model calls its stimuli, which may be a column of the trials."""
-        return ""
+    def region_choice(self) -> RegionChoice:
+        return region_choice(*map(self.get, ("atlas", "atlas_labels", "searchlight_radius", "mesh")))
 
-    def read_trials(self) -> pd.DataFrame:
-        """The rows that are trials, indexed by their place among all rows."""
-        rows = self.read_rows().reset_index(drop=True)
-        columns = self._stimulus_columns(rows)
-        with self._blaming_trials():
-            return rows.iloc[trial_rows(rows, columns)]
+    def data(self, folder: Path) -> Data:
+        return Data(self.pattern_input(), self.region_choice(), working_file=folder / "patterns.h5")
 
-    def open_store(self, folder: Path, trials: pd.DataFrame) -> PatternStore:
-        return self.open_maps(folder).some_trials(trials.index.to_numpy())
-
-    def read_regions(self, grid: Grid, mask: np.ndarray) -> NamedRegions:
-        atlas, lookup = self.get("atlas"), self.get("atlas_labels")
-        return load_regions(grid, mask, atlas, lookup, self.get("searchlight_radius"), self.get("mesh"))
-
-    def trial_labels(self, trials: pd.DataFrame) -> tuple[Labels, Labels]:
-        """Each trial's stimulus and run."""
-        columns = self._stimulus_columns(trials)
-        with self._blaming_trials():
-            return self.labels_by(trials, columns), in_order_seen(trials["run"].astype(str))
-
-    def _stimulus_columns(self, rows: pd.DataFrame) -> Sequence[str]:
-        if given := self.get("stimulus_column"):
-            return given
-        id_name = self.id_name()
-        with self._blaming_trials():
-            return default_stimulus_column(rows.columns, id_name, "stimulus", "condition")
-
-    def _blaming_trials(self) -> AbstractContextManager[None]:
-        return blame(self.get("trials", ["the trial table"])[0])
-
-    @staticmethod
-    def labels_by(trials: pd.DataFrame, columns: Sequence[str]) -> Labels:
-        stimuli = stimulus_ids(trials, columns)
-        if n_blank := int((stimuli == "").sum()):
-            raise InputError(f"{n_blank} of the {len(stimuli)} trials have no {' and '.join(columns)}")
-        return as_labels(stimuli, len(trials), "stimuli")
+    def region_metadata(self) -> dict[str, Any]:
+        choice = self.region_choice()
+        return {"Sources": list(map(name_of, choice.atlas)), "Checksums": checksums_by_folder(choice.files())}
 
 
 class ResampleAtlas(RegionInterface):
@@ -83,9 +48,6 @@ class ResampleAtlas(RegionInterface):
     output_spec = Files
 
     def work(self, folder: Path) -> dict[str, Any]:
-        store = self.open_maps(folder)
-        named, labels = self.read_regions(store.grid, store.mask), np.zeros(store.shape[1])
-        labels[named.regions.columns] = np.repeat(named.regions.ids, named.regions.sizes)
-        outputs = self.outputs_in(folder, {"Settings": {"interpolation": "nearest"}}, "atlas")
-        outputs.image("dseg", store.grid, labels, store.mask)
+        outputs = Outputs(folder, self.region_metadata())
+        write_atlas(outputs, self.data(folder).places)
         return {"out_files": outputs.files}

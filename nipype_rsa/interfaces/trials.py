@@ -7,22 +7,18 @@ import numpy as np
 import pandas as pd
 from nipype.interfaces.base import File, InputMultiObject, traits
 
-from nipype_rsa.core import glm
-from nipype_rsa.core.errors import InputError, blame
-from nipype_rsa.core.settings import TrialModel
-from nipype_rsa.interfaces.base import Files, Interface
+from nipype_rsa.api.bold import BoldRun, Showing
+from nipype_rsa.core.options.steps import TrialModel
+from nipype_rsa.core.trials import glm
+from nipype_rsa.interfaces.base import Files, Interface, log_warnings
 from nipype_rsa.interfaces.inputs import InFile, Inputs, option_inputs, text_list
-from nipype_rsa.io.confounds import read_confounds
-from nipype_rsa.io.events import Events, read_events, typical_duration
-from nipype_rsa.io.folders import is_there
-from nipype_rsa.io.grids import Grid, open_grid
-from nipype_rsa.io.masks import brain_mask
-from nipype_rsa.io.names import beside, check_same_run
-from nipype_rsa.io.runs import Run, design_trials
-from nipype_rsa.io.selection import match_rules
-from nipype_rsa.io.tables import read_table
-from nipype_rsa.io.time_series import ONLY_FILM, volume_table
-from nipype_rsa.io.timing import Timing
+from nipype_rsa.io.derivatives.outputs import Outputs
+from nipype_rsa.io.images.grids import Grid
+from nipype_rsa.io.images.opening import open_grid
+from nipype_rsa.io.runs.events import Events, read_events, typical_duration
+from nipype_rsa.io.runs.selection import match_rules
+from nipype_rsa.io.stimuli.time_series import ONLY_FILM
+from nipype_rsa.io.tables.text_tables import read_table
 
 _SOURCES = ("bold", "events", "confounds_file", "mask")
 
@@ -43,49 +39,29 @@ class _RunInputs(Inputs, option_inputs(TrialModel)):
 
 
 class _RunInterface(Interface):
-    def read_run(self, grid: Grid) -> Run:
-        """Everything but the events and the voxels."""
-        bold, given = self.inputs.bold, self.given(TrialModel)
-        if not self.get("confounds_file"):
-            given.setdefault("confounds", "none")
-        model = TrialModel(**given)
-        timing = Timing(bold, self.get("sidecars") or list(filter(is_there, [beside(bold, ".json")])))
-        if not 0 < (given_t_r := self.get("repetition_time", 1)) < 100:
-            raise InputError(f"repetition_time must be in seconds; got {given_t_r:g}")
-        if not (t_r := self.get("repetition_time") or timing.repetition_time() or grid.t_r):
-            raise InputError(f"{bold}: neither a JSON sidecar nor its header gives its RepetitionTime")
-        if (start := self.get("start_time", self.get("found_start_time"))) is None:
-            start = timing.start_time()
-        for name in ("events", "confounds_file"):
-            check_same_run(bold, self.get(name, ""))
-        confounds = read_confounds(self.get("confounds_file"), model, grid.n_maps)
-        with blame(bold):
-            run = Run(model, t_r, start, confounds, timing.notes)
-        if not self.get("mask") and grid.has_background:
-            run.warnings.append("There is no brain mask for this run, so one was computed from the data.")
-        return run
+    def open_run(self, grid: Grid) -> BoldRun:
+        return BoldRun(
+            grid,
+            self.options,
+            self.path("mask"),
+            self.path("confounds_file"),
+            self.get("sidecars", ()),
+            self.get("repetition_time"),
+            self.get("found_start_time"),
+        )
 
-    def read_events(self, run: Run) -> Events:
-        path, select = self.inputs.events, self.get("select", ())
+    def read_events(self, bold: BoldRun) -> Events:
+        path, select = Path(self.inputs.events), self.get("select", ())
         if select and not self.get("select_is_checked"):
             # One run cannot tell a slip from a value that only other runs have.
             select, unmatched = match_rules(select, [read_table(path)])
-            run.warnings += [f"In this run, {message}." for message in unmatched]
+            bold.run.warnings += [f"In this run, {message}." for message in unmatched]
         return read_events(path, self.get("stimulus_column", ()), select)
 
-    def _read_voxels(self, grid: Grid) -> tuple[np.ndarray, np.ndarray]:
-        mask = brain_mask(grid, self.inputs.bold, self.get("mask"))
-        return grid.read(self.inputs.bold, mask), mask
-
-    def _count_unusable(self, run: Run, values: np.ndarray) -> None:
-        n_unusable = int(np.isnan(values[:, 0]).sum())
-        if 2 * n_unusable > len(values):
-            raise InputError(
-                f"{self.inputs.bold}: {n_unusable:,} of the {len(values):,} voxels in its mask are constant, "
-                "not finite or have a mean near 0. If the data are already centred, use --signal-scaling none"
-            )
-        if n_unusable:
-            run.warnings.append(f"Dropped {n_unusable:,} of {len(values):,} voxels: constant, not finite or nearly 0.")
+    def outputs_in(self, folder: Path, metadata: dict[str, Any]) -> Outputs:
+        log_warnings(metadata["Warnings"])
+        sources = [path.name for path in map(self.path, _SOURCES) if path]
+        return Outputs(folder, {"Sources": sources} | metadata)
 
 
 class EstimateTrialsInputs(_RunInputs):
@@ -104,28 +80,24 @@ class EstimateTrials(_RunInterface):
     input_spec = EstimateTrialsInputs
     output_spec = EstimateTrialsOutputs
 
-    def prepare(self, grid: Grid) -> tuple[Run, glm.RunDesign, pd.DataFrame]:
+    def prepare(self, bold: BoldRun) -> tuple[glm.RunDesign, pd.DataFrame]:
         """All that can be read and checked without the voxels."""
-        run = self.read_run(grid)
-        events = self.read_events(run)
-        return run, *design_trials(run, events, self.get("default_duration") or typical_duration([events]))
+        events = self.read_events(bold)
+        return bold.design(events, self.get("default_duration") or typical_duration([events]))
 
     def work(self, folder: Path) -> dict[str, Any]:
-        grid = open_grid(self.inputs.bold)
-        run, design, trials = self.prepare(grid)
-        series, mask = self._read_voxels(grid)
-        estimates = glm.estimate_trials(series, design)
-        del series
-        self._count_unusable(run, estimates)
-        metadata = run.describe() | {"VarianceInflation": design.inflation.round(2)}
+        bold = self.open_run(open_grid(Path(self.inputs.bold)))
+        design, trials = self.prepare(bold)
+        estimates = bold.estimate(design)
+        metadata = bold.run.describe() | {"VarianceInflation": design.inflation.round(2)}
         metadata["Settings"] |= {name: list(self.get(name, ())) for name in ("stimulus_column", "select")}
-        outputs, desc = self.outputs_in(folder, metadata, *_SOURCES), f"desc-{run.model.trial_model}"
+        outputs, desc = self.outputs_in(folder, metadata), f"desc-{bold.run.model.trial_model}"
         names = [f"trial {number}" for number in range(1, len(trials) + 1)] + design.nuisance_names
         outputs.table(
             f"{desc}_design.tsv", pd.DataFrame(np.hstack([design.trials, design.nuisance]).round(6), columns=names)
         )
         return {
-            "betaseries": outputs.image(f"{desc}_betaseries", grid, estimates, mask),
+            "betaseries": outputs.image(f"{desc}_betaseries", bold.grid, estimates, bold.mask),
             "trials": outputs.table(f"{desc}_trials.tsv", trials),
             "out_files": outputs.files,
         }
@@ -149,29 +121,18 @@ class CleanTimeSeries(_RunInterface):
     input_spec = CleanTimeSeriesInputs
     output_spec = CleanTimeSeriesOutputs
 
-    def prepare(self, grid: Grid) -> tuple[Run, np.ndarray, pd.DataFrame]:
+    def prepare(self, bold: BoldRun) -> Showing:
         """All that can be read and checked without the voxels."""
-        run = self.read_run(grid)
-        events, kept = self.read_events(run) if self.get("events") else None, run.confounds.kept
-        film, lengths = self.get("film", ONLY_FILM), self.get("film_lengths", {})
-        with blame(self.get("events", self.inputs.bold)):
-            table = volume_table(run.frame_times, kept, film, events, lengths)
-        with blame(self.inputs.bold), run.explaining_censoring():
-            nuisance = np.column_stack(list(run.nuisance().values()))
-            glm.check_volumes(nuisance[kept])
-        return run, nuisance, table
+        events = self.read_events(bold) if self.get("events") else None
+        return bold.showing(self.get("film", ONLY_FILM), events, self.get("film_lengths", {}))
 
     def work(self, folder: Path) -> dict[str, Any]:
-        grid = open_grid(self.inputs.bold)
-        run, nuisance, table = self.prepare(grid)
-        series, mask = self._read_voxels(grid)
-        kept = run.confounds.kept
-        series = glm.remove_nuisance(series, kept, nuisance, run.model.signal_scaling)
-        series = series[:, np.isin(np.flatnonzero(kept), table["volume"])]
-        self._count_unusable(run, series)
-        outputs = self.outputs_in(folder, run.describe(), *_SOURCES)
+        bold = self.open_run(open_grid(Path(self.inputs.bold)))
+        showing = self.prepare(bold)
+        series = bold.clean(showing)
+        outputs = self.outputs_in(folder, bold.run.describe())
         return {
-            "denoised": outputs.image("desc-denoised_bold", grid, series, mask),
-            "volumes": outputs.table("desc-denoised_volumes.tsv", table),
+            "denoised": outputs.image("desc-denoised_bold", bold.grid, series, bold.mask),
+            "volumes": outputs.table("desc-denoised_volumes.tsv", showing.volumes),
             "out_files": outputs.files,
         }

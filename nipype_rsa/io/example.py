@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
-from nipype_rsa.core import regressors
-from nipype_rsa.core.settings import MOTION
+from nipype_rsa.core.options.steps import MOTION
+from nipype_rsa.core.trials import regressors
 from nipype_rsa.io.files import json_text, write_text
-from nipype_rsa.io.tables import write_table
+from nipype_rsa.io.tables.text_tables import write_table
 
 SPACE = "MNI152NLin2009cAsym"
 #: Each region, and the feature set that it encodes.

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from nipype_rsa.core.errors import InputError, blame
+from nipype_rsa.io.sources import InMemory, Source
 
 
 def check_present(path: str | Path) -> None:
@@ -21,10 +22,11 @@ def check_present(path: str | Path) -> None:
 
 
 @contextmanager
-def reading(path: str | Path) -> Iterator[None]:
-    """Turn whatever a reader raises for a bad file into an `InputError` that names it."""
-    check_present(path)
-    with blame(path):
+def reading(source: Source | str) -> Iterator[None]:
+    """Turn whatever a reader raises for a bad input into an `InputError` that names it."""
+    if not isinstance(source, InMemory):
+        check_present(source)
+    with blame(source):
         try:
             yield
         except (InputError, MemoryError):

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from nipype_rsa.core.workers import available_cpus
+from nipype_rsa.core.numeric.workers import available_cpus
 
 
 def cpu_budget(cgroups: Path = Path("/sys/fs/cgroup")) -> int:

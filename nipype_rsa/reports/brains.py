@@ -1,6 +1,5 @@
 """Values drawn on the brain: slices of a volume, or views of a surface."""
 
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import nibabel as nib
@@ -9,11 +8,17 @@ from matplotlib import colormaps
 from matplotlib.cm import ScalarMappable
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import CenteredNorm
-from matplotlib.figure import Figure
 
-from nipype_rsa.io.grids import Grid
-from nipype_rsa.io.surfaces import SurfaceGrid
-from nipype_rsa.reports.style import INK, MUTED, styled
+from nipype_rsa.core.errors import InputError
+from nipype_rsa.core.inference.p_values import ALPHA
+from nipype_rsa.core.options.metrics import chance
+from nipype_rsa.io.derivatives.keys import Described
+from nipype_rsa.io.images.grids import ColumnGrid, Grid
+from nipype_rsa.io.images.places import OUTSIDE, Places
+from nipype_rsa.io.images.spaces import data_space
+from nipype_rsa.io.images.surfaces import SurfaceGrid
+from nipype_rsa.io.sources import Source
+from nipype_rsa.reports.style import INK, MUTED, Figure, styled, words
 
 _NO_VALUE = (0.8, 0.82, 0.85, 1.0)
 _BAR_INCHES = 0.75
@@ -27,10 +32,34 @@ class Scale(NamedTuple):
     reach: float
 
 
-def meshes_for(grid: SurfaceGrid, space: str, mesh: Path | None) -> dict[str, Any] | None:
+def plot_brain(
+    one: Described, places: Places, measure: str, mesh: Source | None = None, reach: float | None = None
+) -> Figure:
+    """A measure on its regions. Colours cover ``reach`` to either side of chance; by default, all its values."""
+    if (grid := places.grid) is None or isinstance(grid, ColumnGrid):
+        raise InputError("it is not known where its regions are; analyse images, or an array with its mask")
+    if one.scores[measure].isna().all():
+        raise InputError(f"no region has a value of {measure}")
+    meshes = meshes_for(grid, one.key.space, mesh or places.mesh) if isinstance(grid, SurfaceGrid) else {}
+    if meshes is None:
+        raise InputError("to draw a surface, give either hemisphere's midthickness as mesh")
+    centre = chance_level(one, measure)
+    label = f"difference in {words(measure)}" if one.key.kind == "comparison" else words(measure)
+    scale = Scale(label, centre, (one.scores[measure] - centre).abs().max() if reach is None else reach)
+    corrected = places.paint(one.scores.reindex(columns=[f"pfwe_{measure}"]).squeeze(axis=1))
+    brain = places.region_at(one.scores.index) != OUTSIDE
+    return draw_values(grid, places.paint(one.scores[measure]), brain, corrected <= ALPHA, scale, meshes)
+
+
+def chance_level(one: Described, measure: str) -> float:
+    return 0.0 if one.key.kind == "comparison" else chance(measure, one.scores) or 0.0
+
+
+def meshes_for(grid: SurfaceGrid, space: str, mesh: Source | None) -> dict[str, Any] | None:
     """Each hemisphere's coordinates and faces: the user's, or for fsaverage spaces nilearn's fsaverage5."""
     if mesh:
         return {side: grid.mesh(mesh, side) for side, _, _ in grid.cortex(np.ones(grid.size, dtype=bool))}
+    space = space or data_space(grid.source) or ""
     if not space.startswith("fsaverage") or min(grid.axis.nvertices.values()) < 10242:
         return None
     from nilearn.datasets import load_fsaverage
@@ -40,7 +69,7 @@ def meshes_for(grid: SurfaceGrid, space: str, mesh: Path | None) -> dict[str, An
 
 
 @styled
-def plot_brain(
+def draw_values(
     grid: Grid, values: np.ndarray, brain: np.ndarray, significant: np.ndarray, scale: Scale, meshes: Any = None
 ) -> Figure:
     """Arrays have a value for each element of the grid. A surface needs each hemisphere's (coordinates, faces)."""

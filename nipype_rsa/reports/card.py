@@ -1,12 +1,12 @@
 """One titled part of a report."""
 
 import base64
-import io
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import pandas as pd
-from matplotlib.figure import Figure
+
+from nipype_rsa.reports.style import Figure
 
 
 class Picture(NamedTuple):
@@ -28,6 +28,5 @@ class Card:
         return not self.lines and not self.pictures and self.table is None
 
     def draw(self, figure: Figure, caption: str) -> None:
-        buffer = io.BytesIO()
-        figure.savefig(buffer, format="png", dpi=150, metadata={"Software": None})
-        self.pictures.append(Picture("data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode(), caption))
+        encoded = base64.b64encode(figure._repr_png_()).decode()
+        self.pictures.append(Picture(f"data:image/png;base64,{encoded}", caption))

@@ -1,16 +1,18 @@
 """What lies behind the answer: predicted RDMs, tuning choices and permutation draws."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
-from nipype_rsa.core.group import Draws, pool_draws
-from nipype_rsa.core.metrics import direction
+from nipype_rsa.core.inference.cohort import Cohort
+from nipype_rsa.core.inference.group_statistics import Draws, pool_draws
+from nipype_rsa.core.options.metrics import direction
 from nipype_rsa.core.results import Result
-from nipype_rsa.io import hdf5
-from nipype_rsa.io.cohort import Cohort
-from nipype_rsa.io.collection import Stored, read_sidecar
-from nipype_rsa.io.findings import best_place, headline_measures
-from nipype_rsa.io.tables import read_results
+from nipype_rsa.io.derivatives import hdf5
+from nipype_rsa.io.derivatives.findings import best_place, headline_measures
+from nipype_rsa.io.derivatives.stored import Stored, read_sidecar
+from nipype_rsa.io.tables.text_tables import read_results
 from nipype_rsa.reports import figures
 from nipype_rsa.reports.card import Card
 
@@ -25,22 +27,19 @@ def of_participant(one: Stored) -> Card:
     if path := one.file("_folds.tsv"):
         card.draw(figures.plot_tuning(read_results(path)), "What tuning chose.")
     if one.null and one.scores[measure].notna().any():
-        with hdf5.opened(one.null, "Null") as file:
-            scores = one.scores.reindex(hdf5.get(file, "regions"))
-            if not one.key.atlas:
-                scores["name"] = best_place(one, measure)[0]
-            figure = figures.plot_null(
-                Result(scores, {}, null=file["draws"]), measure, _N_REGIONS if one.key.atlas else 1
-            )
+        result = one.result()
+        if not one.places.are_listed:
+            result.scores = result.scores.assign(name=best_place(one, measure)[0])
+        figure = figures.plot_null(result, measure, _N_REGIONS if one.places.are_listed else 1)
         card.draw(figure, "The permutation draws (grey) and the observed score (line).")
     return card
 
 
-def of_group(one: Stored, cohort: Cohort | None) -> Card:
+def of_group(one: Stored, members: Sequence[Stored], cohort: Cohort | None) -> Card:
     card, measure = Card(one.key.title), headline_measures(one)[0]
     if cohort is None or one.key.kind == "comparison":
         return card
-    if folds := [read_results(path) for member in cohort.members if (path := member.file("_folds.tsv"))]:
+    if folds := [read_results(path) for member in members if (path := member.file("_folds.tsv"))]:
         card.draw(figures.plot_tuning(pd.concat(folds)), "What tuning chose, in all participants.")
     if f"p_stimuli_{measure}" in one.scores and one.scores[measure].notna().any():
         caption = (
@@ -53,7 +52,6 @@ def of_group(one: Stored, cohort: Cohort | None) -> Card:
 def _pooled_null(one: Stored, cohort: Cohort, measure: str) -> Result:
     """Of the best regions alone."""
     best = np.argsort(-direction(measure, one.scores) * one.scores[measure].to_numpy())[:_N_REGIONS]
-    _, draws = cohort.tested(measure)
-    pooled = pool_draws([Draws(values, rows[best]) for values, rows in draws])[0]
+    pooled = pool_draws([Draws(values, rows[best]) for values, rows in cohort.draws(measure)])[0]
     scores = one.scores.iloc[best]
     return Result(scores.assign(**{f"p_{measure}": scores[f"p_stimuli_{measure}"]}), {}, null={measure: pooled})

@@ -1,22 +1,22 @@
 """Figures of results. Each takes a result, the path of its scores, or its table, and returns a matplotlib figure."""
 
+from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from nipype_rsa.core.errors import InputError, first_few
-from nipype_rsa.core.inference import ALPHA
-from nipype_rsa.core.metrics import chance, direction
+from nipype_rsa.core.inference.p_values import ALPHA
+from nipype_rsa.core.options.metrics import chance, direction
 from nipype_rsa.core.rdm.rdms import RDMs
 from nipype_rsa.core.results import is_reserved
-from nipype_rsa.io.hdf5 import load_rdms
-from nipype_rsa.io.results import load_result
-from nipype_rsa.reports.style import ACCENT, INK, MUTED, plain, styled, words
+from nipype_rsa.io.derivatives.hdf5 import load_rdms
+from nipype_rsa.io.derivatives.stored import Stored
+from nipype_rsa.reports.style import ACCENT, INK, MUTED, Figure, plain, styled, words
 
 _MAIN_METRIC = "pattern_rank_percentile"
 
@@ -121,7 +121,10 @@ def plot_rdms(rdms: RDMs | str | Path, regions: Any = None) -> Figure:
 
 
 def _loaded(result: Any) -> Any:
-    return load_result(result) if isinstance(result, str | Path) else result
+    if not isinstance(result, str | Path):
+        return result
+    stored = Stored.at(Path(result))
+    return replace(stored.result(), folds=stored.read_table("_folds.tsv"))
 
 
 def _part(result: Any, name: str) -> pd.DataFrame:

@@ -4,8 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from nipype_rsa._version import __version__
-from nipype_rsa.core.model import FeatureModel
-from nipype_rsa.io.collection import Stored
+from nipype_rsa.core.encoding.estimators import ESTIMATORS
+from nipype_rsa.core.options.model import FeatureModel
+from nipype_rsa.io.derivatives.stored import Stored
 
 REFERENCES = {
     "Gorgolewski et al., 2011": (
@@ -110,10 +111,11 @@ def _analysis(one: Stored) -> Iterator[str]:
 
 def _estimator(settings: dict[str, Any]) -> str:
     model = FeatureModel(**FeatureModel.among(settings))
-    text = f"{model.estimator.title}, {_SELECTORS[model.selector]}"
-    if model.objective != "mse":
-        text += f" to maximise {model.objective.replace('_', ' ')}"
-    return f"{text}, with the one-standard-error rule" if model.one_se else text
+    tuning = model.tuning()
+    text = f"{ESTIMATORS[model.method].title}, {_SELECTORS[tuning.selector]}"
+    if tuning.objective != "mse":
+        text += f" to maximise {tuning.objective.replace('_', ' ')}"
+    return f"{text}, with the one-standard-error rule" if tuning.one_se else text
 
 
 def _permutations(one: Stored) -> Iterator[str]:

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 
 from nipype_rsa._version import __version__
-from nipype_rsa.core.inference import moments
-from nipype_rsa.io.cohort import Cohort
-from nipype_rsa.io.collection import Stored, collect, scored
+from nipype_rsa.core.inference.cohort import Cohort
+from nipype_rsa.core.inference.p_values import moments
+from nipype_rsa.io.derivatives.findings import comparable_sets, headline_measures, warnings_of
+from nipype_rsa.io.derivatives.stored import Stored, collect, scored
 from nipype_rsa.io.files import without_folders
-from nipype_rsa.io.findings import comparable_sets, headline_measures, warnings_of
-from nipype_rsa.reports import evidence, quality, results
+from nipype_rsa.reports import answers, evidence, quality
 from nipype_rsa.reports.card import Card
 from nipype_rsa.reports.methods import methods
 
@@ -32,13 +32,14 @@ def participant_report(
     stored = collect(output_dir / f"sub-{subject}")
     analyses, parts = scored(stored), _empty_parts()
     for one in analyses:
-        parts["Results"].append((one, results.answer(one, analyses, _atlas_of(one, stored), mesh)))
+        parts["Results"].append((one, answers.answer(one, analyses, mesh)))
         parts["Evidence"].append((one, evidence.of_participant(one)))
-    parts["Results"] += [(sets[0], results.sets_side_by_side(sets)) for sets in comparable_sets(analyses)]
+    parts["Results"] += [(sets[0], answers.sets_side_by_side(sets)) for sets in comparable_sets(analyses)]
     if runs := [one for one in stored if one.key.kind == "run"]:
         parts["Quality"].append((None, quality.of_runs(runs)))
     for atlas in (one for one in stored if one.key.kind == "atlas"):
-        parts["Quality"].append((atlas, quality.of_atlas(atlas, [one for one in analyses if _atlas_of(one, [atlas])])))
+        own = [one for one in analyses if one.key._replace(kind="atlas", model="") == atlas.key]
+        parts["Quality"].append((atlas, quality.of_atlas(atlas, own)))
     return _page(f"sub-{subject}", parts, warnings_of(stored), methods(analyses), command, failures)
 
 
@@ -47,12 +48,11 @@ def group_report(output_dir: Path, command: str = "", failures: Sequence[str] = 
     analyses, parts, all_members = scored(collect(output_dir / "group")), _empty_parts(), []
     subjects = dict.fromkeys(subject for one in analyses for subject in one.metadata["Participants"])
     stored = {subject: collect(output_dir / f"sub-{subject}") for subject in subjects}
-    everyone = [one for own in stored.values() for one in own]
     for one in analyses:
         members = _members(one, stored)
         cohort = _cohort(one, members)
-        parts["Results"].append((one, results.answer(one, analyses, _atlas_of(one, everyone), mesh, cohort)))
-        parts["Evidence"].append((one, evidence.of_group(one, cohort)))
+        parts["Results"].append((one, answers.answer(one, analyses, mesh, cohort)))
+        parts["Evidence"].append((one, evidence.of_group(one, members, cohort)))
         all_members += members
     if stored:
         parts["Quality"].append((None, quality.of_participants(stored)))
@@ -74,16 +74,12 @@ def _members(one: Stored, stored: dict[str, list[Stored]]) -> list[Stored]:
 
 def _cohort(one: Stored, members: list[Stored]) -> Cohort | None:
     """None for maps, and if the participants' files have changed since the group was tested."""
-    if not one.key.atlas or len(members) != len(one.key.models) * len(one.metadata["Participants"]):
+    if not one.places.are_listed or len(members) != len(one.key.models) * len(one.metadata["Participants"]):
         return None
-    cohort, measure = Cohort(members), headline_measures(one)[0]
-    means = moments(results.participant_scores(one, cohort, measure))[0]
+    cohort, measure = Cohort([member.result() for member in members]), headline_measures(one)[0]
+    means = moments(answers.participant_scores(one, cohort, measure))[0]
     unchanged = len(means) == len(one.scores) and np.allclose(means, one.scores[measure], equal_nan=True)
     return cohort if unchanged else None
-
-
-def _atlas_of(analysis: Stored, stored: Sequence[Stored]) -> Stored | None:
-    return next((one for one in stored if one.key == analysis.key._replace(kind="atlas", model="")), None)
 
 
 def _page(

@@ -5,14 +5,14 @@ from itertools import cycle
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
-from nipype_rsa.core.glm import COLLINEAR
-from nipype_rsa.io.collection import Stored
-from nipype_rsa.io.findings import warnings_of
-from nipype_rsa.io.tables import read_results
+from nipype_rsa.core.trials.glm import COLLINEAR
+from nipype_rsa.io.derivatives.findings import warnings_of
+from nipype_rsa.io.derivatives.stored import Stored
+from nipype_rsa.io.images.opening import open_grid
+from nipype_rsa.io.tables.text_tables import read_results
 from nipype_rsa.reports.card import Card
-from nipype_rsa.reports.style import ACCENT, MUTED, TEAL, plain, styled
+from nipype_rsa.reports.style import ACCENT, MUTED, TEAL, Figure, plain, styled
 
 _MOTION = "Mean displacement, mm"
 
@@ -39,7 +39,7 @@ def of_runs(runs: Sequence[Stored]) -> Card:
 
 def of_atlas(atlas: Stored, analyses: Sequence[Stored]) -> Card:
     """``analyses`` are those of this atlas."""
-    labels, card = atlas.grid.read(atlas.files[0])[:, 0], Card(f"Coverage of {atlas.key.atlas}")
+    labels, card = open_grid(atlas.images[0]).read()[:, 0], Card(f"Coverage of {atlas.key.atlas}")
     n_brain = np.count_nonzero(~np.isnan(labels))
     share = np.count_nonzero(np.nan_to_num(labels)) / n_brain
     card.lines.append(f"Its regions cover {share:.0%} of the {n_brain:,} voxels or vertices analysed.")

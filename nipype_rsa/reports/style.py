@@ -1,11 +1,12 @@
 """The look that all figures share."""
 
+import io
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, ParamSpec
 
 import matplotlib
-from matplotlib.figure import Figure
+import matplotlib.figure
 
 Arguments = ParamSpec("Arguments")
 
@@ -19,6 +20,15 @@ _STYLE: Any = {
     "legend.frameon": False,
     "figure.constrained_layout.use": True,
 }
+
+
+class Figure(matplotlib.figure.Figure):
+    """Shows in a notebook, even one that has not imported pyplot."""
+
+    def _repr_png_(self) -> bytes:
+        buffer = io.BytesIO()
+        self.savefig(buffer, format="png", dpi=150, metadata={"Software": None})
+        return buffer.getvalue()
 
 
 def styled(draw: Callable[Arguments, Figure]) -> Callable[Arguments, Figure]:

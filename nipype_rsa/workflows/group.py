@@ -9,16 +9,16 @@ from typing import Any
 from nipype import Workflow
 
 from nipype_rsa.core.errors import InputError, Problems, first_few
-from nipype_rsa.core.settings import GroupOptions
-from nipype_rsa.interfaces.group import GroupTest
+from nipype_rsa.core.options.steps import GroupOptions
+from nipype_rsa.interfaces.group_test import GroupTest
 from nipype_rsa.interfaces.publish import Publish
-from nipype_rsa.io.cohort import has_ceilings
-from nipype_rsa.io.collection import Key, Stored, check_none_lost, collect, scored
-from nipype_rsa.io.discovery import choose, participants_in
-from nipype_rsa.io.likeness import check_alike, rdms_fit, why_not_comparable
+from nipype_rsa.io.bids.discovery import choose, participants_in
+from nipype_rsa.io.derivatives.keys import Key
+from nipype_rsa.io.derivatives.likeness import check_alike, has_ceilings, rdms_fit, why_not_comparable
+from nipype_rsa.io.derivatives.outputs import file_family
+from nipype_rsa.io.derivatives.publishing import unfinished_mark
+from nipype_rsa.io.derivatives.stored import Stored, check_none_lost, collect, scored
 from nipype_rsa.io.names import SPACE_ENTITIES, entities, joined, stem
-from nipype_rsa.io.outputs import file_family
-from nipype_rsa.io.publishing import unfinished_mark
 from nipype_rsa.workflows import sizing
 from nipype_rsa.workflows.nodes import CheckedNode, local_node, node_name, top_workflow
 
@@ -169,7 +169,10 @@ def _add_test(
 ) -> None:
     first = members[0]
     interface = GroupTest(
-        participants=[one.files for one in members], baseline=[one.files for one in baseline], **inputs
+        participants=[one.files for one in members],
+        baseline=[one.files for one in baseline],
+        save_atlas=False,
+        **inputs,
     )
     named = {"atlas": key.atlas, "contrast" if baseline else "model": "Minus".join(key.models)}
     own = {entity: label for entity, label in named.items() if label}

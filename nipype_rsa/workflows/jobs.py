@@ -1,6 +1,6 @@
 """The analyses of one participant: each a node, checked against the trials and regions, and sized."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -8,21 +8,25 @@ from typing import Any
 
 import pandas as pd
 
-from nipype_rsa.core.errors import InputError, Problems, count
-from nipype_rsa.core.pairs import n_pairs
+from nipype_rsa.api.data import stimulus_columns
+from nipype_rsa.api.rdm_recipes import distances_across_runs
+from nipype_rsa.core.errors import InputError, Problems, blame, count
+from nipype_rsa.core.numeric.pairs import n_pairs
 from nipype_rsa.core.rdm.rdms import check_rdm_size
-from nipype_rsa.core.regions import Regions
+from nipype_rsa.core.regions.column_sets import Regions
 from nipype_rsa.interfaces import BuildRDM, CompareRDM, FitFeatureRSA, PermutationTest
 from nipype_rsa.interfaces.analysis import AnalysisInterface
 from nipype_rsa.interfaces.regions import RegionInterface, ResampleAtlas
-from nipype_rsa.io.atlases import atlas_files, load_regions
-from nipype_rsa.io.collection import Key
+from nipype_rsa.io.derivatives.keys import Key
+from nipype_rsa.io.derivatives.provenance import checksums_by_template
 from nipype_rsa.io.files import checksum
-from nipype_rsa.io.provenance import checksums_by_template
-from nipype_rsa.io.spaces import check_space
+from nipype_rsa.io.images.atlases import RegionChoice, atlas_files
+from nipype_rsa.io.images.places import Places
+from nipype_rsa.io.images.spaces import check_space
+from nipype_rsa.io.patterns.trial_tables import TrialTable
 from nipype_rsa.workflows import sizing
 from nipype_rsa.workflows.nodes import those_set
-from nipype_rsa.workflows.sources import Patterns
+from nipype_rsa.workflows.sources import PlannedPatterns
 from nipype_rsa.workflows.study import Study, for_subject
 
 #: RDMs that nobody asked for are skipped above this many distances: 200 MB.
@@ -50,6 +54,7 @@ class _RegionSet:
     atlas: str
     inputs: dict[str, Any]
     regions: Regions
+    places: Places
     source: str | None
     checksums: dict[str, str]
 
@@ -60,7 +65,7 @@ class JobPlanner:
     subject: str
     task: str
     space: str
-    patterns: Patterns
+    patterns: PlannedPatterns
     trials: pd.DataFrame
     #: The trial columns that each model file is joined by.
     columns: Mapping[Path, tuple[str, ...]]
@@ -86,9 +91,9 @@ class JobPlanner:
             yield partial(self._rsa_job, "standard")
         if study.vector_rsa:
             yield partial(self._rsa_job, "vector")
-        if regions.atlas and not study.time_series:
+        if regions.places.are_listed and not study.time_series:
             yield self._rdm_job
-        if regions.atlas:
+        if regions.places.are_listed:
             yield self._resampling_job
 
     def _region_sets(self) -> list[_RegionSet]:
@@ -98,10 +103,10 @@ class JobPlanner:
                 found.append(self._atlas(name, template))
         if study.searchlight is not None:
             with self.problems.collect():
-                mesh = study.mesh and for_subject(study.mesh, self.subject)
-                named = load_regions(self.patterns.grid, self.patterns.mask, radius=study.searchlight, mesh=mesh)
+                mesh = for_subject(study.mesh, self.subject) if study.mesh else None
+                layout = RegionChoice(radius=study.searchlight, mesh=mesh).load(self.patterns.grid, self.patterns.mask)
                 inputs = those_set(searchlight_radius=study.searchlight, mesh=mesh)
-                found.append(_RegionSet("", inputs, named.regions, None, self._checksums("mesh", study.mesh)))
+                found.append(_RegionSet("", inputs, *layout, None, self._checksums("mesh", study.mesh)))
         return found
 
     def _atlas(self, name: str, template: str | Path | None) -> _RegionSet:
@@ -109,12 +114,12 @@ class JobPlanner:
         for path in files:
             is_shared = self.has_company and "{subject}" not in str(template)
             check_space(path, self.space.split(":")[0], self.subject, shared=is_shared)
-        lookup = self.study.atlas_labels.get(name) and for_subject(self.study.atlas_labels[name], self.subject)
-        named = load_regions(self.patterns.grid, self.patterns.mask, files, lookup)
+        lookup = for_subject(self.study.atlas_labels[name], self.subject) if name in self.study.atlas_labels else None
+        layout = RegionChoice(files, lookup).load(self.patterns.grid, self.patterns.mask)
         inputs = those_set(atlas=files, atlas_labels=lookup)
         checksums = self._checksums("atlas", template)
         checksums |= self._checksums("atlas_labels", self.study.atlas_labels.get(name))
-        return _RegionSet(name, inputs, named.regions, _identity(template) if template else None, checksums)
+        return _RegionSet(name, inputs, *layout, _identity(template) if template else None, checksums)
 
     def _feature_job(self, role: str, name: str, regions: _RegionSet) -> Job:
         study, template = self.study, getattr(self.study, role)[name]
@@ -159,7 +164,8 @@ class JobPlanner:
         interface = BuildRDM(
             across_runs=across_runs, per_run=per_run, **self.study.inputs_of(BuildRDM), **regions.inputs
         )
-        if distances := interface.prepare(self.trials) if across_runs else None:
+        distances = distances_across_runs(self._trial_table(), self.study.options) if across_runs else None
+        if distances:
             check_rdm_size(distances, regions.regions)
         job = self._job("rdms", interface, regions, "rdm")
         job.size = sizing.of_rdms(distances, n_pairs(int(by_run.max())), regions.regions, len(self.trials))
@@ -194,20 +200,25 @@ class JobPlanner:
         return checksums_by_template(role, Path(template), atlas_files(path) if role == "atlas" else [path])
 
     def _checked(self, job: Job, interface: AnalysisInterface, regions: _RegionSet) -> Job:
-        prepared = interface.prepare(self.trials)
+        interface.inputs.save_atlas = False
+        recipe = interface.recipe()
+        prepared = recipe.prepare(self._trial_table(recipe.stimulus_column, recipe.id_name()), regions.places)
         prepared.analysis.check(regions.regions)
-        settings = prepared.analysis.settings() | prepared.settings
+        settings = prepared.settings()
         job.warnings = prepared.notes + prepared.analysis.warnings()
         job.size = sizing.of_analysis(prepared.analysis, regions.regions, len(self.trials), self.study)
         how = settings.get("folds") or f"{settings['rdm_metric']} distances, {settings['rsa_method']}"
-        job.summary = f"{count(len(regions.regions), 'region' if regions.atlas else 'sphere')}; {how}"
+        job.summary = f"{count(len(regions.regions), regions.places.noun)}; {how}"
         if n_features := settings.get("n_features"):
             job.summary = f"{count(n_features, 'feature')}; {job.summary}"
         if n_draws := settings.get("n_permutations"):
             job.summary += f"; {n_draws:,} {settings['permutation_scheme']} permutations"
-        if prepared.plan and regions.atlas and not prepared.plan.one_fold_per_run:
-            job.metadata["NoRunScores"] = f"There are no scores per run, because these are {settings['folds']}."
+        job.metadata |= prepared.metadata()
         return job
+
+    def _trial_table(self, given: Sequence[str] = (), id_name: str = "") -> TrialTable:
+        with blame("the trial table"):
+            return TrialTable(self.trials, stimulus_columns(self.trials, given, id_name))
 
     def _model_file(self, template: str | Path) -> Path:
         if (path := for_subject(template, self.subject)) not in self.columns:

@@ -8,18 +8,19 @@ from nipype import Merge, Workflow
 from nipype_rsa.core.errors import InputError
 from nipype_rsa.interfaces import EstimateTrials
 from nipype_rsa.interfaces.analysis import AnalysisInterface
-from nipype_rsa.interfaces.patterns import GatherPlanned
+from nipype_rsa.interfaces.patterns import GatherPatterns
 from nipype_rsa.interfaces.publish import BeginParticipant, Publish
-from nipype_rsa.io.derivatives import source_uri
-from nipype_rsa.io.discovery import RunFiles
+from nipype_rsa.io.bids.discovery import RunFiles
+from nipype_rsa.io.derivatives.dataset import source_uri
+from nipype_rsa.io.derivatives.outputs import file_family
 from nipype_rsa.io.names import RUN_ENTITIES, SPACE_ENTITIES, joined
-from nipype_rsa.io.outputs import file_family
+from nipype_rsa.io.patterns.pairing import MAP_NUMBER
 from nipype_rsa.workflows import sizing
-from nipype_rsa.workflows.analysis import init_analysis_wf
 from nipype_rsa.workflows.jobs import Job, asked_analyses
 from nipype_rsa.workflows.nodes import CheckedNode, local_node, node_name, those_set, top_workflow
 from nipype_rsa.workflows.plan import ParticipantPlan, plan_study
-from nipype_rsa.workflows.sources import Patterns
+from nipype_rsa.workflows.shares import init_analysis_wf
+from nipype_rsa.workflows.sources import PlannedPatterns
 from nipype_rsa.workflows.study import Study
 
 
@@ -96,7 +97,7 @@ def memory_estimates(plan: ParticipantPlan) -> dict[str, float]:
     return estimates | {job.name: max(job.size.memory_gb, job.size.join_gb) for job in plan.jobs}
 
 
-def _beginning(study: Study, plan: ParticipantPlan, patterns: Patterns) -> CheckedNode:
+def _beginning(study: Study, plan: ParticipantPlan, patterns: PlannedPatterns) -> CheckedNode:
     interface = BeginParticipant(
         output_dir=str(study.output_dir),
         links={name: str(path) for name, path in plan.links.items()},
@@ -110,11 +111,12 @@ def _beginning(study: Study, plan: ParticipantPlan, patterns: Patterns) -> Check
 
 
 def _add_patterns(
-    workflow: Workflow, study: Study, plan: ParticipantPlan, patterns: Patterns, begin: CheckedNode
+    workflow: Workflow, study: Study, plan: ParticipantPlan, patterns: PlannedPatterns, begin: CheckedNode
 ) -> CheckedNode:
     """Each run's node, and the one that gathers their images."""
     memory, small = memory_estimates(plan), 4 * patterns.grid.size * len(plan.trials) < sizing.TRIVIAL_BYTES
-    interface = GatherPlanned(trial_rows=plan.trials.to_dict("list"), **patterns.gather)
+    rows = plan.trials.to_dict("list") | {MAP_NUMBER: patterns.order or list(range(len(plan.trials)))}
+    interface = GatherPatterns(trial_rows=rows, **patterns.gather)
     gather = CheckedNode(interface, "gather", mem_gb=memory["gather"], run_without_submitting=small and study.queued)
     if "patterns" in patterns.gather:
         return gather
@@ -138,7 +140,7 @@ def _add_patterns(
     return gather
 
 
-def _job_publisher(study: Study, plan: ParticipantPlan, patterns: Patterns, job: Job) -> CheckedNode:
+def _job_publisher(study: Study, plan: ParticipantPlan, patterns: PlannedPatterns, job: Job) -> CheckedNode:
     own = those_set(atlas=job.key.atlas, model=job.key.model)
     tail = joined(patterns.runs[0].files.entities | own, (*SPACE_ENTITIES, *own))
     sources = patterns.gather.get("patterns") or [run.files.images[0] for run in patterns.runs]

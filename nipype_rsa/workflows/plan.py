@@ -10,19 +10,19 @@ import pandas as pd
 
 from nipype_rsa.core.errors import InputError, Problems, blame, first_few
 from nipype_rsa.core.limits import check_limit
-from nipype_rsa.core.workers import Workers
-from nipype_rsa.io.derivatives import check_ours, check_writable
-from nipype_rsa.io.discovery import Dataset, RunFiles, find_derivatives, participants_in
-from nipype_rsa.io.estimates import trial_table_of
-from nipype_rsa.io.events import default_stimulus_column
-from nipype_rsa.io.features import open_stimulus_table
+from nipype_rsa.core.numeric.workers import Workers
+from nipype_rsa.io.bids.discovery import Dataset, RunFiles, find_derivatives, participants_in
+from nipype_rsa.io.derivatives.dataset import check_ours, check_writable
 from nipype_rsa.io.folders import files_under, is_there
-from nipype_rsa.io.selection import match_rules
-from nipype_rsa.io.tables import header_of, read_table
-from nipype_rsa.io.time_series import film_column
+from nipype_rsa.io.patterns.imported import trial_table_of
+from nipype_rsa.io.runs.events import default_stimulus_column
+from nipype_rsa.io.runs.selection import match_rules
+from nipype_rsa.io.stimuli.features import open_stimulus_table
+from nipype_rsa.io.stimuli.time_series import film_column
+from nipype_rsa.io.tables.text_tables import header_of, read_table
 from nipype_rsa.workflows.jobs import Job, JobPlanner
 from nipype_rsa.workflows.nodes import those_set
-from nipype_rsa.workflows.sources import PatternPlanner, Patterns
+from nipype_rsa.workflows.sources import PatternPlanner, PlannedPatterns
 from nipype_rsa.workflows.study import Study, for_subject
 
 
@@ -35,7 +35,7 @@ class ParticipantPlan:
     space: str
     links: dict[str, Path]
     problems: Problems = field(default_factory=Problems)
-    patterns: Patterns | None = None
+    patterns: PlannedPatterns | None = None
     trials: pd.DataFrame = field(default_factory=pd.DataFrame)
     jobs: list[Job] = field(default_factory=list)
 

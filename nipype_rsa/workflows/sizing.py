@@ -8,13 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from nipype_rsa.core.analysis import Analysis
-from nipype_rsa.core.group import MAX_FLIPS
+from nipype_rsa.core.inference.group_statistics import MAX_FLIPS
+from nipype_rsa.core.inference.procedure import Analysis
+from nipype_rsa.core.options.model import KeepingOptions
 from nipype_rsa.core.rdm.distances import Distances
-from nipype_rsa.core.regions import Regions
-from nipype_rsa.io.collection import Stored
-from nipype_rsa.io.grids import Grid
-from nipype_rsa.io.store import GROUP_BYTES
+from nipype_rsa.core.regions.column_sets import Regions
+from nipype_rsa.io.derivatives.stored import Stored
+from nipype_rsa.io.images.grids import Grid
+from nipype_rsa.io.patterns.store import GROUP_BYTES
 from nipype_rsa.workflows.study import Study
 
 _GB = 2**30
@@ -75,7 +76,7 @@ def of_analysis(analysis: Analysis, regions: Regions, n_trials: int, study: Stud
     working = study.omp_nthreads * analysis.peak_bytes(regions) + shared + tables // n_shares
     memory = working + (null // len(parts) if len(parts) > 1 else joined_null)
     # The best region of an atlas is fitted again for the report.
-    best = analysis.peak_bytes(regions.take(np.array([regions.sizes.argmax()]))) if regions.order is None else 0
+    best = 0 if regions.is_searchlight else analysis.peak_bytes(regions.take(np.array([regions.sizes.argmax()])))
     joining = best + shared + tables + joined_null + null // len(parts)
     return Size(_KERNELS_GB + memory / _GB, parts if len(parts) > 1 else [], _KERNELS_GB + joining / _GB)
 
@@ -93,7 +94,7 @@ def _parts(analysis: Analysis, regions: Regions, queued: bool) -> list[tuple[int
     """Shares depend on the work and not on the cores, so that a run with other resources finds its cache."""
     cost, n_draws = analysis.cost(regions), analysis.test.n_permutations
     target = max(_QUEUED_SECONDS if queued else _LOCAL_SECONDS, 4 * cost.setup)
-    retains = any(analysis.settings().get(name) for name in ("return_predictions", "return_rdm_vectors"))
+    retains = KeepingOptions.of(analysis.settings()).spans_regions
     n_shares = 1 if retains else min(_n_jobs(cost.observed, target), max(1, len(regions) // 4), _MAX_PARTS)
     per_share = (cost.observed + n_draws * cost.draw) / n_shares
     wanted = _n_jobs(per_share, target) if n_shares == 1 else round(per_share / target)

@@ -12,18 +12,18 @@ import pandas as pd
 from nipype_rsa.core.errors import InputError, Problems
 from nipype_rsa.core.limits import check_limit
 from nipype_rsa.interfaces.trials import CleanTimeSeries, EstimateTrials
-from nipype_rsa.io import estimates
-from nipype_rsa.io.discovery import Dataset, RunFiles
-from nipype_rsa.io.events import Events, read_events, typical_duration
+from nipype_rsa.io.bids.discovery import Dataset, RunFiles
 from nipype_rsa.io.files import check_present
 from nipype_rsa.io.folders import is_there
-from nipype_rsa.io.glmsingle import count_glmsingle, find_glmsingle, model_type
-from nipype_rsa.io.glmsingle_order import glmsingle_order
-from nipype_rsa.io.grids import Grid, open_grid
-from nipype_rsa.io.masks import brain_mask, common_mask, data_mask
-from nipype_rsa.io.showings import rows_of_one_film
-from nipype_rsa.io.time_series import ONLY_FILM, read_samples
-from nipype_rsa.io.timing import Timing
+from nipype_rsa.io.images.grids import Grid
+from nipype_rsa.io.images.masks import brain_mask, common_mask, data_mask
+from nipype_rsa.io.images.opening import open_grid
+from nipype_rsa.io.patterns import imported
+from nipype_rsa.io.patterns.glmsingle import count_glmsingle, find_glmsingle, model_type
+from nipype_rsa.io.patterns.glmsingle_order import glmsingle_order
+from nipype_rsa.io.runs.events import Events, read_events, typical_duration
+from nipype_rsa.io.runs.timing import Timing
+from nipype_rsa.io.stimuli.time_series import ONLY_FILM, film_lengths, lists_runs
 from nipype_rsa.workflows.nodes import those_set
 from nipype_rsa.workflows.study import Study, for_subject
 
@@ -40,7 +40,7 @@ class PlannedRun:
 
 
 @dataclass(eq=False)
-class Patterns:
+class PlannedPatterns:
     """A participant's runs, their common grid and mask, and the inputs of the node that gathers them."""
 
     runs: list[PlannedRun]
@@ -49,6 +49,8 @@ class Patterns:
     gather: dict[str, Any]
     settings: dict[str, Any]
     warnings: list[str]
+    #: Each trial's place among the maps, if the maps are not the trials in turn.
+    order: list[int] | None = None
     t_r: float | None = None
 
     def trials(self, columns: Sequence[str]) -> pd.DataFrame:
@@ -78,7 +80,7 @@ class PatternPlanner:
     def grid(self) -> Grid:
         return open_grid(self.files[0].images[0])
 
-    def patterns(self) -> Patterns | None:
+    def patterns(self) -> PlannedPatterns | None:
         if self.study.time_series:
             return self._cleaned()
         if self.dataset.suffix != "bold":
@@ -89,16 +91,16 @@ class PatternPlanner:
     def _selection(self) -> dict[str, Any]:
         return {"stimulus_column": self.columns, "select": self.study.select}
 
-    def _estimated(self) -> Patterns | None:
+    def _estimated(self) -> PlannedPatterns | None:
         events, runs = self._events(self.files), []
         duration = typical_duration(list(events.values())) if events else None
         for files, own in events.items():
-            inputs = {"events": own.path, "default_duration": duration if own.lacks_durations else None}
+            inputs = {"events": own.source, "default_duration": duration if own.lacks_durations else None}
             with self.problems.collect():
                 runs.append(self._plan_run(files, EstimateTrials, inputs | self._selection))
         return self._from_bold(runs, self.study.trial_model.settings() | self._selection)
 
-    def _cleaned(self) -> Patterns | None:
+    def _cleaned(self) -> PlannedPatterns | None:
         runs, settings = [], self.study.trial_model.settings()
         for files, inputs in self._film_inputs().items():
             with self.problems.collect():
@@ -114,10 +116,11 @@ class PatternPlanner:
         """What tells each run's node which film is shown when."""
         if not self.columns:
             return {files: {"film": ONLY_FILM} for files in self.files}
-        if [name.casefold() for name in self.columns] != ["run"]:
-            events = self._events(self.files)
-            shared = self._selection | {"film_lengths": self._film_lengths(list(events.values()))}
-            return {files: {"events": own.path} | shared for files, own in events.items()}
+        if not lists_runs(self.columns):
+            events, subject = self._events(self.files), self.files[0].entities["sub"]
+            features = [for_subject(template, subject) for template in self.study.features.values()]
+            shared = self._selection | {"film_lengths": film_lengths(features, list(events.values()))}
+            return {files: {"events": own.source} | shared for files, own in events.items()}
         if len({files.entities.get("run") for files in self.files}) < len(self.files):
             raise InputError(
                 "the features are listed by run, but run numbers repeat across sessions or acquisitions. "
@@ -125,23 +128,14 @@ class PatternPlanner:
             )
         return {files: {"film": files.entities.get("run", "1")} for files in self.files}
 
-    def _film_lengths(self, runs: Sequence[Events]) -> dict[str, float]:
-        """How far the features go, for the films that are named on consecutive rows."""
-        lengths = dict.fromkeys((film for events in runs for film, _ in rows_of_one_film(events)), 0.0)
-        for template in self.study.features.values() if lengths else ():
-            path = for_subject(template, self.files[0].entities["sub"])
-            for film, samples in read_samples(path, list(lengths)).items():
-                lengths[film] = max(lengths[film], float(samples.stops.max()))
-        return lengths
-
-    def _imported(self) -> Patterns | None:
-        unlisted = [files for files in self.files if not is_there(estimates.trial_table_of(files.images[0]))]
+    def _imported(self) -> PlannedPatterns | None:
+        unlisted = [files for files in self.files if not is_there(imported.trial_table_of(files.images[0]))]
         events, parts = self._events(unlisted), {}
         for files in self.files:
             if files in events or files not in unlisted:
                 with self.problems.collect():
-                    self.grid.require(files.images[0])
-                    part = estimates.import_run(files.images, events.get(files), self.columns, self.study.select)
+                    open_grid(files.images[0], like=self.grid)
+                    part = imported.import_run(files.images, events.get(files), self.columns, self.study.select)
                     if part.trials.empty:
                         self.warnings.append(
                             f"Left out {files.label}: none of its maps has a stimulus and passes --select."
@@ -154,13 +148,13 @@ class PatternPlanner:
             raise InputError(f"no run has trials. {self.warnings[0]}")
         runs = [PlannedRun(files, part.trials) for files, part in parts.items()]
         check_limit("trials", sum(len(run.trials) for run in runs))
-        gather = _gather_inputs(list(parts.values()))
+        paths, order = _all_maps(list(parts.values()))
         settings = {"trial_model": "imported", "select": self.study.select}
-        settings |= those_set(estimated_with=estimates.common_settings(gather["patterns"]))
-        mask, warnings = data_mask(self.grid, gather["patterns"])
-        return Patterns(runs, self.grid, mask, gather, settings, self.warnings + warnings)
+        settings |= those_set(estimated_with=imported.common_settings(paths))
+        mask, warnings = data_mask([open_grid(path, like=self.grid) for path in paths])
+        return PlannedPatterns(runs, self.grid, mask, {"patterns": paths}, settings, self.warnings + warnings, order)
 
-    def _from_glmsingle(self, folder: Path) -> Patterns | None:
+    def _from_glmsingle(self, folder: Path) -> PlannedPatterns | None:
         """GLMsingle's files name no run, stimulus or space, so those come from the study."""
         subject = f"sub-{self.files[0].entities['sub']}"
         if not (found := find_glmsingle(folder / subject)):
@@ -176,17 +170,17 @@ class PatternPlanner:
         kind = model_type(next(iter(found.values())))
         settings = {"trial_model": "GLMsingle", "glmsingle_type": kind, "select": self.study.select}
         if (patterns := self._from_bold(runs, settings)) and parts:
-            patterns.gather |= _gather_inputs(parts)
+            patterns.gather["patterns"], patterns.order = _all_maps(parts)
             patterns.gather |= {"reference": self.files[0].images[0], "allow_pickle": self.study.allow_pickle}
         return patterns
 
-    def _glmsingle_maps(self, betas: Path, runs: dict[RunFiles, Events]) -> estimates.Imported:
+    def _glmsingle_maps(self, betas: Path, runs: dict[RunFiles, Events]) -> imported.Imported:
         n_maps, events = count_glmsingle(betas, self.grid, self.study.allow_pickle), list(runs.values())
-        order = glmsingle_order(betas, runs, estimates.modelled_rows(betas, n_maps, events), self.study.bids_dir)
+        order = glmsingle_order(betas, runs, imported.modelled_rows(betas, n_maps, events), self.study.bids_dir)
         if order != sorted(order):
             labels = [files.label for files in runs]
             self.warnings.append(f"GLMsingle's runs are in the order {', '.join(labels[run] for run in order)}.")
-        return estimates.chronological_maps(betas, n_maps, events, order)
+        return imported.chronological_maps(betas, n_maps, events, order)
 
     def _events(self, runs: Sequence[RunFiles]) -> dict[RunFiles, Events]:
         """Of the runs that have trials."""
@@ -210,7 +204,7 @@ class PatternPlanner:
         self, files: RunFiles, node: type[EstimateTrials | CleanTimeSeries], inputs: dict[str, Any]
     ) -> PlannedRun:
         bold, model = files.images[0], self.study.trial_model
-        grid = self.grid.require(bold)
+        grid = open_grid(bold, like=self.grid)
         if files.confounds is None and (model.confounds != ("none",) or model.fd_threshold is not None):
             raise InputError(f"{bold}: there is no confounds table beside it; to go without, use --confounds none")
         for path in filter(None, (files.confounds, files.mask, *files.sidecars)):
@@ -218,8 +212,9 @@ class PatternPlanner:
         own = {"bold": bold, "confounds_file": files.confounds, "mask": files.mask, "sidecars": list(files.sidecars)}
         inputs = inputs | {"select_is_checked": bool(inputs.get("select"))}
         interface = node(**those_set(**own, **inputs), **self._timing_inputs(files), **self.study.inputs_of(node))
-        run, _, trials = interface.prepare(grid)
-        return PlannedRun(files, trials, interface, grid.n_maps, run.t_r, run.warnings)
+        opened = interface.open_run(grid)
+        _, trials = interface.prepare(opened)
+        return PlannedRun(files, trials, interface, grid.n_maps, opened.t_r, opened.run.warnings)
 
     def _timing_inputs(self, files: RunFiles) -> dict[str, float]:
         """As values, since they may come from files that are not inputs of the node."""
@@ -232,11 +227,12 @@ class PatternPlanner:
         self.warnings += [note for note in timing.notes if note not in self.warnings]
         return inputs
 
-    def _from_bold(self, runs: list[PlannedRun], settings: dict[str, Any]) -> Patterns | None:
+    def _from_bold(self, runs: list[PlannedRun], settings: dict[str, Any]) -> PlannedPatterns | None:
         masks = []
         for run in runs:
             with self.problems.collect():
-                masks.append(brain_mask(self.grid, run.files.images[0], run.files.mask))
+                bold = self.grid if run.files.mask else open_grid(run.files.images[0], like=self.grid)
+                masks.append(brain_mask(bold, run.files.mask))
         if not runs or len(masks) < len(runs):
             return None
         mask, warnings = common_mask(masks, [run.files.label for run in runs])
@@ -244,10 +240,11 @@ class PatternPlanner:
             mask=[run.files.mask for run in runs if run.files.mask],
             unmasked_runs=[run.files.images[0] for run in runs if not run.files.mask],
         )
-        return Patterns(runs, self.grid, mask, gather, settings, self.warnings + warnings)
+        return PlannedPatterns(runs, self.grid, mask, gather, settings, self.warnings + warnings)
 
 
-def _gather_inputs(parts: Sequence[estimates.Imported]) -> dict[str, Any]:
+def _all_maps(parts: Sequence[imported.Imported]) -> tuple[list[Path], list[int]]:
+    """The files, and each trial's place among their maps."""
     offsets = np.cumsum([0, *(part.n_maps for part in parts)])
     order = np.concatenate([offset + part.order for offset, part in zip(offsets, parts, strict=False)])
-    return {"patterns": [path for part in parts for path in part.files], "order": order.tolist()}
+    return [path for part in parts for path in part.files], order.tolist()

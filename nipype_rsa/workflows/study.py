@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from nipype_rsa.core.errors import InputError
-from nipype_rsa.core.model import FeatureModel
-from nipype_rsa.core.options import Options, flag_of
-from nipype_rsa.core.settings import (
+from nipype_rsa.core.options.declaration import Options, flag_of
+from nipype_rsa.core.options.model import FeatureModel, KeepingOptions
+from nipype_rsa.core.options.steps import (
     PLAIN_DISTANCES,
     ComparisonOptions,
     FoldOptions,
@@ -89,7 +89,7 @@ class Study:
             if group is FeatureModel:
                 FeatureModel.for_study(group.among(self.options))
             else:
-                group(**group.among(self.options))
+                group.of(self.options)
         if contradictions := list(self._contradictions()):
             raise InputError("; ".join(contradictions))
 
@@ -99,7 +99,7 @@ class Study:
 
     @property
     def trial_model(self) -> TrialModel:
-        return TrialModel(**TrialModel.among(self.options))
+        return TrialModel.of(self.options)
 
     def inputs_of(self, node: Any) -> dict[str, Any]:
         """An option reaches every kind of node that has an input of its name."""
@@ -126,8 +126,7 @@ class Study:
             yield "--time-series takes --features only, and no imported estimates"
         if self.estimates_dir and (of_trials := TrialModel.among(options)):
             yield f"{', '.join(map(flag_of, of_trials))} cannot apply to imported estimates"
-        keeps = options.get("return_predictions") or options.get("return_rdm_vectors")
-        if keeps and self.searchlight is not None and not self.atlases:
+        if KeepingOptions.of(options).spans_regions and self.searchlight is not None and not self.atlases:
             yield "predictions and RDM vectors are saved for atlases, not searchlights"
 
 

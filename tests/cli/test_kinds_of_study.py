@@ -14,13 +14,13 @@ from scipy.signal import lfilter
 from scipy.spatial.distance import cdist
 
 import nipype_rsa as nr
-from nipype_rsa.core import regressors
-from nipype_rsa.core.delays import Samples, delayed
-from nipype_rsa.core.discs import surface_discs
-from nipype_rsa.core.films import plan_films
-from nipype_rsa.core.folds import PlannedRows
+from nipype_rsa.core.design.feature_design import Design
+from nipype_rsa.core.design.films import MomentRows, film_splitter
 from nipype_rsa.core.labels import as_labels
-from nipype_rsa.core.settings import FoldOptions, PermutationOptions
+from nipype_rsa.core.options.steps import FoldOptions
+from nipype_rsa.core.regions.discs import surface_discs
+from nipype_rsa.core.trials import regressors
+from nipype_rsa.core.trials.delays import TimedFeatures, delayed
 from nipype_rsa.io.example import REGIONS, SPACE
 from tests.studies import ATLAS, ONE, SEMANTIC, derived, edit_image, edit_table, flags, scores, sidecar, table, the
 
@@ -214,7 +214,7 @@ def smooth_features(rng, n_samples, n_features=4):
 
 def test_delays_equal_nilearn_and_plain_shifts(rng):
     starts, times = np.arange(0, 100, 0.5), np.arange(0, 100, 2.0)
-    samples = Samples(starts, starts + 0.5, smooth_features(rng, 200))
+    samples = TimedFeatures(starts, starts + 0.5, smooth_features(rng, 200))
     expected = regressors.responses(starts, np.full(200, 0.5), times, "glover") @ samples.values
     assert np.corrcoef(delayed(samples, times, 2, "glover", None).ravel(), expected.ravel())[0, 1] > 0.999
     by_volume = samples.values.reshape(50, 4, -1).mean(axis=1)
@@ -260,50 +260,54 @@ def test_a_film_study_finds_its_regions(app, study, tmp_path, rng, films, folds,
     assert len(table(the(tmp_path, f"out/sub-01/func/*run-01_space-{SPACE}_desc-denoised_volumes.tsv"))) == 60
 
 
+def film_design(films, times, runs, volumes, samples, lags=()):
+    labels = (as_labels(values, len(times), "") for values in (films, runs))
+    rows = MomentRows.of_volumes(next(labels), times, next(labels), 2.0, "center")
+    return Design(rows.features(samples, "glover", lags), film_splitter(rows, volumes, lags, FoldOptions()))
+
+
 def test_one_film_gets_blocks_with_a_gap_and_holds_its_level(rng):
     n, n_significant = 300, 0
-    film, runs, times = (
-        as_labels(["film"] * 2 * n, 2 * n, ""),
-        as_labels(np.repeat([1, 2], n), 2 * n, ""),
-        np.tile(2.0 * np.arange(n), 2),
-    )
-    plan = plan_films(film, times, runs, np.tile(np.arange(n), 2), 2.0, None, FoldOptions())
+    volumes, starts = np.tile(np.arange(n), 2), np.arange(2.0 * n)
     regions, model = nr.Regions.from_labels(np.arange(200) // 10 + 1), nr.FeatureModel.for_study({})
     for seed in range(20):
-        starts = np.arange(2.0 * n)
-        design = plan.film_design({"film": Samples(starts, starts + 1, smooth_features(rng, 2 * n))}, "glover", None)
+        samples = {"film": TimedFeatures(starts, starts + 1, smooth_features(rng, 2 * n))}
+        design = film_design(["film"] * 2 * n, 2.0 * volumes, np.repeat([1, 2], n), volumes, samples)
         patterns = np.tile(smooth_features(rng, n, 200), (2, 1)) + smooth_features(rng, 2 * n, 200)
         options = {"scheme": "circular", "metrics": ["pattern_discrimination"]}
-        n_significant += (
-            nr.permutation_test(PlannedRows(patterns, plan), design, model, regions, 19, seed, **options).scores.iloc[
-                :, -6
-            ]
-            <= 0.05
-        ).sum()
-    splits = [(fold.train, fold.test) for fold in design.folds] + [
-        (s.train, test) for s in design.inner_splits for _, test in s.segments
-    ]
-    assert design.n_trials == n and min(np.abs(train[:, None] - test).min() for train, test in splits) == 16
+        result = nr.permutation_test(patterns, design, model, regions, 19, seed, **options)
+        n_significant += (result.scores["p_pattern_discrimination"] <= 0.05).sum()
+    splits = [(fold.train, fold.test) for fold in design.folds]
+    splits += [(split.train, test) for split in design.splitter.inner_splits for _, test in split.segments]
+    assert design.n_rows == n and min(np.abs(train[:, None] - test).min() for train, test in splits) == 16
     assert 8 <= n_significant <= 33
 
 
-def test_clips_keep_their_gap_in_every_showing_and_leave_rdms_untested(rng):
+def test_clips_keep_their_gap_in_every_showing(rng):
     clips = np.concatenate([rng.permutation(40) for _ in range(2)]).repeat(20)
     runs, volumes = np.repeat([0, 1], 800), np.tile(np.arange(800), 2)
-    plan = plan_films(
-        as_labels(clips, 1600, ""), 2.0 * (volumes % 20), as_labels(runs, 1600, ""), volumes, 2.0, [0], FoldOptions()
-    )
     samples = {
-        clip: Samples(2 * np.arange(20.0) - 1, 2 * np.arange(20.0) + 1, 100 * clip + np.arange(20.0)[:, None])
+        clip: TimedFeatures(2 * np.arange(20.0) - 1, 2 * np.arange(20.0) + 1, 100 * clip + np.arange(20.0)[:, None])
         for clip in range(40)
     }
-    design = plan.film_design(samples, "glover", [0])
-    np.testing.assert_allclose(design.features[plan.stimuli.codes, 0], 100 * clips + volumes % 20)
+    design = film_design(clips, 2.0 * (volumes % 20), runs, volumes, samples, [0])
+    moments = design.rows.row_of_trial.codes
+    np.testing.assert_allclose(design.features[moments, 0], 100 * clips + volumes % 20)
     for _, train, test in design.folds:
-        trained, tested = ((1000 * runs + volumes)[np.isin(plan.stimuli.codes, rows)] for rows in (train, test))
+        trained, tested = ((1000 * runs + volumes)[np.isin(moments, rows)] for rows in (train, test))
         assert np.abs(trained[:, None] - tested).min() == 16
-    options, notes = plan.test_options(PermutationOptions(9))
-    assert "rdm_correlation" not in options.permutation_metrics and "not tested" in notes[0]
+
+
+def test_clips_leave_rdms_untested(rng):
+    clips = [f"clip{k}" for k in range(10)]
+    features = pd.DataFrame(
+        rng.random((400, 3)), pd.MultiIndex.from_product([clips, range(40)], names=["clip", "time"])
+    )
+    events = pd.DataFrame({"onset": 40 * np.arange(10), "duration": 40, "clip": clips})
+    bold, timing = 100 + rng.random((200, 5)), {"repetition_time": 2, "start_time": 0}
+    result = nr.analyze_time_series(bold, features, events=events, n_permutations=9, **timing)
+    assert "p_rdm_correlation" not in result.scores and "p_pattern_correlation" in result.scores
+    assert any("rdm_correlation is not tested" in message for message in result.warnings)
 
 
 def test_imported_runs_that_are_empty_or_cover_half_the_brain_are_named(app, study, tmp_path, volume_scores):
@@ -328,16 +332,15 @@ def test_imported_runs_that_are_empty_or_cover_half_the_brain_are_named(app, stu
 def test_censoring_one_showing_of_a_film_changes_no_fold(rng, lateness):
     volumes, runs = np.tile(np.arange(300), 2), np.repeat([1, 2], 300)
     times, starts = 2.0 * volumes + lateness * (runs == 2), np.arange(600.0)
-    samples = {"film": Samples(starts, starts + 1, smooth_features(rng, 600))}
+    samples = {"film": TimedFeatures(starts, starts + 1, smooth_features(rng, 600))}
 
     def design(kept):
-        labels = as_labels(["film"] * kept.sum(), kept.sum(), ""), as_labels(runs[kept], kept.sum(), "")
-        plan = plan_films(labels[0], times[kept], labels[1], volumes[kept], 2.0, None, FoldOptions())
-        assert np.bincount(plan.stimuli.codes).max() == 2
-        return plan.film_design(samples, "glover", None)
+        made = film_design(["film"] * kept.sum(), times[kept], runs[kept], volumes[kept], samples)
+        assert np.bincount(made.rows.row_of_trial.codes).max() == 2
+        return made
 
     whole, censored = design(runs > 0), design((runs == 2) | (volumes % 35 != 20))
-    assert censored.runs.n_distinct == 1
+    assert len(set(censored.rows.schedule.runs)) == 1
     for own, expected in zip(censored.folds, whole.folds, strict=True):
         np.testing.assert_array_equal(own.test, expected.test)
         np.testing.assert_array_equal(own.train, expected.train)

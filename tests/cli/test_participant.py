@@ -14,7 +14,7 @@ import pytest
 
 import nipype_rsa as nr
 from nipype_rsa.cli.parser import build_parser
-from nipype_rsa.core.metrics import METRICS
+from nipype_rsa.core.options.metrics import METRICS
 from nipype_rsa.io.example import AFFINE, REGIONS, SPACE, write_example
 from nipype_rsa.workflows.study import OPTION_GROUPS
 from tests.studies import (

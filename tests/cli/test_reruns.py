@@ -338,7 +338,7 @@ def test_a_group_may_have_more_participants_than_open_files(analysed, tmp_path, 
 
 
 @quick
-@pytest.mark.parametrize("step", ["workflows.plan.PatternPlanner", "interfaces.trials.glm.estimate_trials"])
+@pytest.mark.parametrize("step", ["workflows.plan.PatternPlanner", "api.bold.glm.estimate_trials"])
 def test_running_out_of_memory_gives_a_message(app, example, tmp_path, monkeypatch, step):
     monkeypatch.setattr(f"nipype_rsa.{step}", lambda *_: np.empty(2**60, np.uint8))
     assert "not enough memory" in app(example, tmp_path, *flags(example, *ONE), status=1)
@@ -349,7 +349,7 @@ def test_kernels_run_where_no_cache_can_be_written():
 from numba.core import caching
 caching._CacheLocator.ensure_cache_path = lambda self: open("/nonexistent/cache", "w")
 import numpy as np
-from nipype_rsa.core.lanczos import dot
+from nipype_rsa.core.numeric.lanczos import dot
 assert dot(np.ones(3), np.ones(3)) == 3
 """
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -12,10 +12,10 @@ import pandas as pd
 import pytest
 
 from nipype_rsa import FeatureDesign, FeatureModel, Regions, feature_rsa
-from nipype_rsa.core import engine
-from nipype_rsa.core.estimators import METHODS
-from nipype_rsa.core.estimators._base import Path
-from nipype_rsa.core.training import Sample, Training
+from nipype_rsa.core.encoding import engine
+from nipype_rsa.core.encoding.estimators import ESTIMATORS
+from nipype_rsa.core.encoding.estimators.base import Fit
+from nipype_rsa.core.encoding.training import ChunkData, Training
 from tests.core.slow import simulate
 
 OPTIONS = [
@@ -111,12 +111,12 @@ def test_unusable_voxels_and_regions(rng, model):
     assert any("Dropped voxels" in message for message in result.warnings)
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", ESTIMATORS)
 def test_each_shortcut_to_the_errors_equals_predicting(data, method):
     x, f, blocks = data
     fitter = engine.Engine(FeatureDesign(f, blocks), FeatureModel.for_study({"method": method}))
     regions, (_, train, test) = Regions.from_labels(np.repeat([1, 2], 6)), fitter.design.folds[0]
-    training = Training(Sample(x.T.copy(), fitter.table.observed), train)
+    training = Training(ChunkData(x.T.copy(), fitter.table.observed), train)
     path, candidates = fitter.estimator.fit(training, regions), fitter.estimator.candidates(training, regions)
     candidates = fitter.estimator.supported(training, candidates)
-    np.testing.assert_allclose(path.squared_errors(test, candidates), Path.squared_errors(path, test, candidates), 1e-4)
+    np.testing.assert_allclose(path.squared_errors(test, candidates), Fit.squared_errors(path, test, candidates), 1e-4)

@@ -12,8 +12,8 @@ from scipy.spatial.distance import cdist, pdist
 from sklearn.model_selection import GroupKFold, LeaveOneOut
 
 from nipype_rsa import AnalysisWarning, FeatureDesign, FeatureModel, InputError, Regions, feature_rsa
-from nipype_rsa.core.estimators.ridge import default_penalties
-from nipype_rsa.core.metrics import MAIN_METRICS, METRICS
+from nipype_rsa.core.encoding.estimators.ridge import default_penalties
+from nipype_rsa.core.options.metrics import MAIN_METRICS, METRICS
 from tests.core import slow
 
 
@@ -47,8 +47,11 @@ def test_model_is_immutable():
 
 @pytest.mark.parametrize("method", ["pls", "pca", "ridge", "glmnet"])
 def test_study_model_is_tuned_by_block_when_it_can_be(method):
-    assert FeatureModel.for_study({"method": method}).selector == "blocked"
-    assert FeatureModel.for_study({"method": method}, False).selector == FeatureModel(method=method).selector
+    assert FeatureModel.for_study({"method": method}).tuning().selector == "blocked"
+    assert (
+        FeatureModel.for_study({"method": method}, False).tuning().selector
+        == FeatureModel(method=method).tuning().selector
+    )
 
 
 def test_default_grid():

@@ -3,14 +3,22 @@ import pandas as pd
 import pytest
 
 from nipype_rsa import AnalysisWarning, FeatureDesign, FeatureModel, InputError, feature_rsa
-from nipype_rsa.core.feature_analysis import FeatureRSA
-from nipype_rsa.core.folds import PlannedRows, plan_folds
+from nipype_rsa.core.design.feature_design import Design
+from nipype_rsa.core.design.folds import choose_splitters
+from nipype_rsa.core.design.rows import RowPatterns, Trials
+from nipype_rsa.core.encoding.feature_rsa import FeatureRSA
 from nipype_rsa.core.labels import as_labels
-from nipype_rsa.core.settings import FoldOptions, PermutationOptions
+from nipype_rsa.core.options.steps import FoldOptions, PermutationOptions
 
 
 def plan(stimuli, runs, seed=0, **options):
-    return plan_folds(as_labels(stimuli, len(runs), ""), as_labels(runs, len(runs), ""), FoldOptions(**options), seed)
+    trials = Trials(as_labels(stimuli, len(runs), ""), as_labels(runs, len(runs), ""))
+    return choose_splitters(trials, FoldOptions(**options), seed)[0]
+
+
+def design_of(splitter, features):
+    """``features`` has a row for each stimulus from 0."""
+    return Design(np.asarray(features)[splitter.rows.stimuli.values], splitter)
 
 
 @pytest.mark.parametrize(
@@ -30,9 +38,9 @@ def plan(stimuli, runs, seed=0, **options):
 def test_choice_of_folds(rng, n_stimuli, n_runs, options, expected):
     folds = plan(np.arange(240) % n_stimuli, np.arange(240) * n_runs // 240, **options)
     assert tuple(folds.settings()[key] for key in ("cv", "hold_out_stimuli", "n_folds")) == expected
-    design = folds.design(pd.DataFrame(rng.random((n_stimuli, 2))))
+    design, shown = design_of(folds, rng.random((n_stimuli, 2))), folds.rows.stimuli.values
     assert len(design.folds) == expected[2]
-    shared = [set(design.stimuli.values[fold.train]) & set(design.stimuli.values[fold.test]) for fold in design.folds]
+    shared = [set(shown[fold.train]) & set(shown[fold.test]) for fold in design.folds]
     assert any(shared) != expected[1]
 
 
@@ -44,7 +52,7 @@ def test_too_few_folds():
 
 
 def test_stimulus_folds_are_alike_for_all_participants(rng):
-    first, second, other_seed = (plan(rng.permutation(40), np.zeros(40), seed).blocks for seed in (0, 0, 1))
+    first, second, other_seed = (plan(rng.permutation(40), np.zeros(40), seed).blocks.codes for seed in (0, 0, 1))
     assert (first == second).all() and (first != other_seed).any()
 
 
@@ -54,14 +62,14 @@ def test_rows(rng, normalization):
     by_run = x.groupby(runs)
     centred = x - by_run.transform("mean")
     expected = {"center": centred, "zscore": centred / by_run.transform("std"), "none": x}[normalization]
-    rows = PlannedRows(x.to_numpy(), plan(stimuli, runs, run_normalization=normalization))
+    rows = RowPatterns(x.to_numpy(), plan(stimuli, runs, run_normalization=normalization).rows)
     np.testing.assert_allclose(rows.read_columns(np.arange(4)).T, expected.groupby(stimuli).mean(), atol=1e-12)
 
 
 @pytest.mark.parametrize(("size", "cause"), [(4, "the order of trials"), (20, "the runs")])
 def test_stimulus_folds_refuse_features_tied_to_the_schedule(rng, size, cause):
     features = pd.DataFrame(rng.standard_normal((80, 8)) + 2 * rng.standard_normal((80 // size, 8)).repeat(size, 0))
-    design = plan(np.arange(80), np.arange(80) // 20, cv="stimulus").design(features)
+    design = design_of(plan(np.arange(80), np.arange(80) // 20, cv="stimulus"), features)
     with pytest.raises(InputError, match=f"tied to {cause}"):
         FeatureRSA(design, FeatureModel(), PermutationOptions())
     assert FeatureRSA(design, FeatureModel(), PermutationOptions(9, "within")).relabelling.scheme == "within"
@@ -77,16 +85,16 @@ def test_automatic_folds_can_always_be_fitted(seed):
     shown[0] = np.arange(per_set * rng.choice([1, n_sets]))
     stimuli = np.concatenate(shown)
     folds = plan(stimuli, np.repeat(range(n_runs), list(map(len, shown))))
-    design = folds.design(pd.DataFrame(rng.random((stimuli.max() + 1, 2))))
-    FeatureRSA(design, FeatureModel.for_study({}, folds.can_tune_by_block), PermutationOptions(0, "free"))
+    design = design_of(folds, rng.random((stimuli.max() + 1, 2)))
+    FeatureRSA(design, FeatureModel.for_study({}, folds.can_tune), PermutationOptions(0, "free"))
     assert not design.tests_trained_stimuli
 
 
 def test_stimuli_in_half_of_the_runs():
     assert plan(np.arange(80) % 40, np.arange(80) // 20).kind == "stimulus"
     few = plan(np.arange(24) % 6, np.arange(24) // 3 % 2 + 2 * (np.arange(24) // 12))
-    assert (few.kind, few.can_tune_by_block) == ("run", False)
-    assert plan(np.arange(160) % 40, np.arange(160) // 40, n_folds=5).n_blocks == 5
+    assert (few.kind, few.can_tune) == ("run", False)
+    assert plan(np.arange(160) % 40, np.arange(160) // 40, n_folds=5).blocks.n_distinct == 5
 
 
 @pytest.mark.parametrize("ids", [[f"item{k}" for k in range(12)], 100 + np.arange(12), np.arange(12.0)])

@@ -6,9 +6,9 @@ import rsatoolbox
 from scipy import ndimage, stats
 
 from nipype_rsa import noise_ceiling
-from nipype_rsa.core import group
-from nipype_rsa.core.tfce import TFCE
-from nipype_rsa.io.volumes import touching_voxels
+from nipype_rsa.core.inference import group_statistics as group
+from nipype_rsa.core.inference.tfce import TFCE
+from nipype_rsa.io.images.volumes import touching_voxels
 from tests.core.test_rdm import THEIR_NAMES
 
 

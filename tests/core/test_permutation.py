@@ -3,13 +3,13 @@ import pandas as pd
 import pytest
 from scipy.stats import false_discovery_control
 
+import nipype_rsa as nr
 from nipype_rsa import AnalysisWarning, FeatureDesign, FeatureModel, InputError, Regions, feature_rsa, permutation_test
-from nipype_rsa.core import inference
-from nipype_rsa.core.feature_analysis import FeatureRSA
-from nipype_rsa.core.folds import PlannedRows, plan_folds
-from nipype_rsa.core.metrics import MAIN_METRICS, MATCHING_METRICS, METRICS
-from nipype_rsa.core.settings import FoldOptions, PermutationOptions
-from nipype_rsa.core.workers import Workers
+from nipype_rsa.core.encoding.feature_rsa import FeatureRSA
+from nipype_rsa.core.inference import p_values as inference
+from nipype_rsa.core.numeric.workers import Workers
+from nipype_rsa.core.options.metrics import MAIN_METRICS, MATCHING_METRICS, METRICS
+from nipype_rsa.core.options.steps import PermutationOptions
 from tests.core.slow import simulate
 
 RIDGE = FeatureModel(method="ridge", lambda_selection="blocked")
@@ -132,7 +132,7 @@ def test_miyawaki(real_data):
     assert max(row["p_rdm_correlation"], row["p_r_squared"]) <= 0.05
     # Nine dimensions identify ten stimuli under any labelling, so matching is significant only for new stimuli.
     assert row["p_pattern_discrimination"] > 0.05
-    plan = plan_folds(design.stimuli, design.blocks, FoldOptions(), seed=0)
+    trials = pd.DataFrame({"stimulus": data["stimulus"], "run": design.splitter.blocks.values})
     table = pd.DataFrame(data["features"], data["stimulus"]).groupby(level=0).first()
-    held_out = permutation_test(PlannedRows(data["patterns"], plan), plan.design(table), model, n_permutations=99)
+    held_out = nr.analyze(data["patterns"], trials, table.rename_axis("stimulus"), n_permutations=99)
     assert all(held_out.scores[f"p_{metric}"].item() <= 0.05 for metric in MATCHING_METRICS)

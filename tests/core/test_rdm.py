@@ -13,9 +13,9 @@ from scipy.stats import pearsonr, spearmanr
 
 import nipype_rsa as nr
 from nipype_rsa.core.labels import as_labels
+from nipype_rsa.core.options.steps import PermutationOptions, RDMOptions
 from nipype_rsa.core.rdm.rdms import study_distances
 from nipype_rsa.core.rdm.standard import StandardRSA
-from nipype_rsa.core.settings import PermutationOptions, RDMOptions
 from tests.core.slow import simulate
 
 THEIR_NAMES = {"pearson": "corr", "whitened-cosine": "cosine_cov", "whitened-pearson": "corr_cov"}

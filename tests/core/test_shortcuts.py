@@ -6,9 +6,10 @@ from scipy.stats import rankdata
 from sklearn.model_selection import RepeatedKFold
 
 from nipype_rsa import FeatureDesign, FeatureModel, Regions, feature_rsa
-from nipype_rsa.core import features, lanczos
-from nipype_rsa.core.metrics import METRICS
-from nipype_rsa.core.ranks import centred_ranks
+from nipype_rsa.core.encoding import feature_table as features
+from nipype_rsa.core.numeric import lanczos
+from nipype_rsa.core.numeric.ranks import centred_ranks
+from nipype_rsa.core.options.metrics import METRICS
 from tests.core import slow
 
 PENALTIES = slow.RIDGE_GRID[::4]

@@ -9,9 +9,9 @@ import pytest
 from nipype import Node, Workflow
 
 import nipype_rsa as nr
-from nipype_rsa.core.metrics import METRICS
+from nipype_rsa.core.options.metrics import METRICS
 from nipype_rsa.interfaces import BuildRDM, CompareRDM, FitFeatureRSA, GatherPatterns, PermutationTest
-from nipype_rsa.io import store
+from nipype_rsa.io.patterns import store
 from nipype_rsa.workflows import init_analysis_wf
 from tests.interfaces.plain import AFFINE, IDS, LABELS, RIDGE, SHAPE, files
 from tests.studies import edit_image, table

@@ -14,7 +14,7 @@ from scipy.spatial.distance import squareform
 import nipype_rsa as nr
 from nipype_rsa import reports
 from nipype_rsa.cli.main import main
-from nipype_rsa.core.metrics import MAIN_METRICS
+from nipype_rsa.core.options.metrics import MAIN_METRICS
 from nipype_rsa.interfaces import (
     BuildRDM,
     CompareRDM,

@@ -12,9 +12,9 @@ from nilearn.glm.first_level import FirstLevelModel
 from scipy.signal import lfilter
 
 from nipype_rsa import InputError
-from nipype_rsa.core import regressors
 from nipype_rsa.core.limits import LIMITS
-from nipype_rsa.core.settings import MOTION
+from nipype_rsa.core.options.steps import MOTION
+from nipype_rsa.core.trials import regressors
 from nipype_rsa.interfaces import EstimateTrials
 from tests.studies import edit_image, edit_table, table
 

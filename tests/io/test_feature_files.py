@@ -13,8 +13,8 @@ from scipy.io import savemat
 
 from nipype_rsa import InputError
 from nipype_rsa.core.limits import LIMITS
-from nipype_rsa.io import table_formats
-from nipype_rsa.io.features import feature_files, open_stimulus_table
+from nipype_rsa.io.stimuli.features import feature_files, open_stimulus_table
+from nipype_rsa.io.tables import formats as table_formats
 
 IDS, NUMBERS = ["a.png", "bé.png", "c.png", "dd.png"], [3, 1, 4, 2]
 VALUES = np.array([[0.5, -2, 1], [1.25, 4, 0], [3, 6.5, 1], [7, 8, 0]])

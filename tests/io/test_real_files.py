@@ -8,13 +8,13 @@ import pandas as pd
 import pytest
 
 from nipype_rsa import InputError
-from nipype_rsa.core.settings import MOTION, TrialModel
-from nipype_rsa.io.confounds import Confounds, read_confounds
-from nipype_rsa.io.discovery import Dataset, find_derivatives, participants_in
-from nipype_rsa.io.events import read_events
+from nipype_rsa.core.options.steps import MOTION, TrialModel
+from nipype_rsa.io.bids.discovery import Dataset, find_derivatives, participants_in
 from nipype_rsa.io.names import run_identity
-from nipype_rsa.io.runs import Run, design_trials
-from nipype_rsa.io.timing import Timing
+from nipype_rsa.io.runs.confounds import Confounds, read_confounds
+from nipype_rsa.io.runs.events import read_events
+from nipype_rsa.io.runs.run_design import Run, design_trials
+from nipype_rsa.io.runs.timing import Timing
 from tests.studies import the
 
 

@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 
 from nipype_rsa import InputError
-from nipype_rsa.io.atlases import load_regions, region_files
-from nipype_rsa.io.grids import open_grid
+from nipype_rsa.io.images.atlases import region_files
+from nipype_rsa.io.images.opening import open_grid
+from tests.studies import load_regions
 
 NAMES = {1: "V1", 2: "V2", 3: "MT"}
 FSL = "<atlas><header><type>{}</type></header><data>{}</data></atlas>"

@@ -6,10 +6,11 @@ import pytest
 from nilearn.image import resample_to_img
 
 from nipype_rsa import InputError, Regions
-from nipype_rsa.io.atlases import atlas_files, load_regions
-from nipype_rsa.io.grids import open_grid
-from nipype_rsa.io.masks import common_mask
-from nipype_rsa.io.spaces import check_space
+from nipype_rsa.io.images.atlases import atlas_files
+from nipype_rsa.io.images.masks import common_mask
+from nipype_rsa.io.images.opening import open_grid
+from nipype_rsa.io.images.spaces import check_space
+from tests.studies import load_regions
 
 
 def save(path, data, affine):
@@ -93,12 +94,12 @@ def test_axes_of_length_one(tmp_path, rng, brain, name):
     values, affine = rng.random((7, 7, 7, 1, 5), np.float32), nib.load(brain).affine
     grid = open_grid(path := save(tmp_path / name, values, affine))
     assert grid.n_maps == 5
-    np.testing.assert_array_equal(grid.read(path), values.reshape(343, 5))
+    np.testing.assert_array_equal(open_grid(path, like=grid).read(), values.reshape(343, 5))
     inside = (values[..., 0, 0] > 0.3).astype(np.uint8)
     expected = Regions.searchlight(nib.Nifti1Image(inside, affine))
     for shape in ((7, 7, 7, 1), (7, 7, 7, 1, 1)):
         mask = save(tmp_path / f"mask_{name}", inside.reshape(shape), affine)
-        np.testing.assert_array_equal(grid.read(mask)[:, 0], inside.ravel())
+        np.testing.assert_array_equal(open_grid(mask, like=grid).read()[:, 0], inside.ravel())
         np.testing.assert_array_equal(labels_of(brain, mask)[0], inside.ravel())
         np.testing.assert_array_equal(Regions.searchlight(nib.load(mask)).columns, expected.columns)
     with pytest.raises(InputError, match="series of volumes"):

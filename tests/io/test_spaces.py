@@ -6,9 +6,9 @@ import pytest
 
 from nipype_rsa import InputError
 from nipype_rsa.interfaces import EstimateTrials
-from nipype_rsa.io.atlases import load_regions
-from nipype_rsa.io.grids import open_grid
-from nipype_rsa.io.spaces import check_space
+from nipype_rsa.io.images.opening import open_grid
+from nipype_rsa.io.images.spaces import check_space
+from tests.studies import load_regions
 
 MNI = "MNI152NLin2009cAsym"
 SCANNER = nib.affines.from_matvec(20 * np.eye(3), [-88.37, -71.52, -90.11])

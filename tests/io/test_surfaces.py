@@ -7,10 +7,11 @@ from nibabel.cifti2 import BrainModelAxis, LabelAxis
 from nilearn.datasets import load_fsaverage
 
 from nipype_rsa import InputError
-from nipype_rsa.io.atlases import atlas_files, load_regions, region_files
-from nipype_rsa.io.grids import open_grid
-from nipype_rsa.io.masks import brain_mask, data_mask
-from nipype_rsa.io.medial_wall import cortex_files
+from nipype_rsa.io.images.atlases import atlas_files, region_files
+from nipype_rsa.io.images.masks import brain_mask, data_mask
+from nipype_rsa.io.images.medial_wall import cortex_files
+from nipype_rsa.io.images.opening import open_grid
+from tests.studies import load_regions
 
 LABELS = np.array([0, 1, 2, 2], np.int32)
 BOTH_SIDES = {1: "L: cuneus", 2: "L: insula", 1001: "R: cuneus", 1002: "R: insula"}
@@ -132,7 +133,7 @@ def test_the_medial_wall_is_left_out(tmp_path, monkeypatch, space, n_vertices, s
             lines = ["#!ascii label", len(vertices), *(f"{vertex} 0 0 0 0" for vertex in vertices)]
             (tmp_path / source / f"label/{side}.cortex.label").write_text("\n".join(map(str, lines)))
     grid = open_grid(bold)
-    for mask in (brain_mask(grid, bold, None), data_mask(grid, [bold])[0]):
+    for mask in (brain_mask(grid, None), data_mask([grid])[0]):
         np.testing.assert_array_equal(mask, np.tile(cortex, 2))
     assert load_regions(grid, mask).regions.sizes[0] == 2 * cortex.sum()
     assert len(cortex_files(grid, bold)) == 2
@@ -140,7 +141,7 @@ def test_the_medial_wall_is_left_out(tmp_path, monkeypatch, space, n_vertices, s
 
 def test_fsaverage5_needs_no_files_to_lose_its_wall(tmp_path):
     bold = write_bold(tmp_path, "fsaverage5", 10242)
-    mask, white = brain_mask(open_grid(bold), bold, None), load_fsaverage()["white_matter"].parts
+    mask, white = brain_mask(open_grid(bold), None), load_fsaverage()["white_matter"].parts
     x, y, z = np.vstack([white["left"].coordinates, white["right"].coordinates]).T
     beside_thalamus = (np.abs(x) < 10) & (np.abs(y + 15) < 10) & (np.abs(z - 5) < 10)
     assert beside_thalamus.any() and not mask[beside_thalamus].any()
@@ -149,8 +150,8 @@ def test_fsaverage5_needs_no_files_to_lose_its_wall(tmp_path):
 
 
 def test_a_wall_that_cannot_be_found_is_not_analysed(tmp_path):
-    grid = open_grid(bold := write_bold(tmp_path, "fsaverage6", 40962))
-    mask = brain_mask(grid, bold, None)
+    grid = open_grid(write_bold(tmp_path, "fsaverage6", 40962))
+    mask = brain_mask(grid, None)
     with pytest.raises(InputError, match="data on the medial wall"):
         load_regions(grid, mask)
     atlas = write_pair(tmp_path / "a.{}.label.gii", (np.arange(40962) < 9).astype(np.int32))

@@ -10,10 +10,10 @@ import pytest
 from scipy.io import savemat
 
 from nipype_rsa import InputError
-from nipype_rsa.io.features import open_stimulus_table
-from nipype_rsa.io.identifiers import match_ids
-from nipype_rsa.io.lookups import read_lookup
-from nipype_rsa.io.tables import numeric_column, read_results, read_table, write_table
+from nipype_rsa.io.images.lookups import read_lookup
+from nipype_rsa.io.stimuli.features import open_stimulus_table
+from nipype_rsa.io.tables.identifiers import match_ids
+from nipype_rsa.io.tables.text_tables import numeric_column, read_results, read_table, write_table
 
 CLEAN = "id\tsize\tage\n007\t1.5\t-2\nNA\t3e-1\t4\ncafé\t5\t6\n"
 SHOWN, VALUES = ["café", "007", "NA"], [[5, 6], [1.5, -2], [0.3, 4]]

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from nipype_rsa import InputError
-from nipype_rsa.io.discovery import Dataset
-from nipype_rsa.io.events import read_events
-from nipype_rsa.io.showings import film_offsets
-from nipype_rsa.io.timing import Timing
+from nipype_rsa.io.bids.discovery import Dataset
+from nipype_rsa.io.runs.events import read_events
+from nipype_rsa.io.runs.showings import film_offsets
+from nipype_rsa.io.runs.timing import Timing
 
 
 def test_old_gifti_names_take_their_timing_from_the_volume(tmp_path):

@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 import nipype_rsa as nr
-from nipype_rsa.io.features import open_stimulus_table
+from nipype_rsa.io.stimuli.features import open_stimulus_table
 from tests.studies import ATLAS, ONE, SEMANTIC, flags, scores, table, the
 
 RECIPES = Path(__file__).parents[2] / "workflows"

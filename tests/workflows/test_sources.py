@@ -11,7 +11,7 @@ import pytest
 
 from nipype_rsa import InputError
 from nipype_rsa.io.example import SHAPE, SPACE
-from nipype_rsa.io.glmsingle_design import read_design
+from nipype_rsa.io.patterns.glmsingle_design import read_design
 from nipype_rsa.workflows.plan import plan_study
 from nipype_rsa.workflows.study import Study
 from tests.studies import SEMANTIC, derived, edit_table, table, the

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from nipype_rsa.core.errors import InputError
-from nipype_rsa.core.pairs import all_pairs, pair_position
-from nipype_rsa.core.ranks import centred_ranks
+from nipype_rsa.core.numeric.pairs import all_pairs, pair_position
+from nipype_rsa.core.numeric.ranks import centred_ranks
 from nipype_rsa.core.rdm.comparison import Comparison, Entries
 from nipype_rsa.core.rdm.rdms import RDMs
 

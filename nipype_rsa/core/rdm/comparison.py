@@ -8,11 +8,11 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import cho_factor, cho_solve
 
-from nipype_rsa.core.compiled import kernel
 from nipype_rsa.core.errors import InputError
-from nipype_rsa.core.pairs import all_pairs
-from nipype_rsa.core.ranks import centred_ranks, sort_order
-from nipype_rsa.core.settings import COMPARISONS
+from nipype_rsa.core.numeric.compiled import kernel
+from nipype_rsa.core.numeric.pairs import all_pairs
+from nipype_rsa.core.numeric.ranks import centred_ranks, sort_order
+from nipype_rsa.core.options.steps import COMPARISONS
 
 # Distances that differ by less than this share of the largest are tied: they were equal before rounding.
 _SAME = 1e-14
@@ -35,12 +35,6 @@ class Entries(NamedTuple):
         pairs, n_conditions = np.flatnonzero(defined), round(np.sqrt(2 * len(defined) + 0.25) + 0.5)
         first, second = all_pairs(n_conditions)[:, pairs]
         return cls(pairs, first, second, np.array([0, len(pairs)]))
-
-
-def score_columns(models: Sequence[str], method: str) -> list[str]:
-    """The columns of the scores, with the tested ones first."""
-    prefixes = ("semipartial_", "beta_") if method == "regression" else ("",)
-    return [prefix + name for prefix in prefixes for name in models]
 
 
 class Comparison:

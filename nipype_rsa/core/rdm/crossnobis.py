@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from nipype_rsa.core.compiled import kernel
 from nipype_rsa.core.labels import Labels, as_labels, group_means
-from nipype_rsa.core.pairs import by_pair
-from nipype_rsa.core.regions import Regions
+from nipype_rsa.core.numeric.compiled import kernel
+from nipype_rsa.core.numeric.pairs import by_pair
+from nipype_rsa.core.regions.column_sets import Regions
 
 
 class RunCells:

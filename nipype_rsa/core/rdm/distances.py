@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from nipype_rsa.core.blas import cross_product, gram
-from nipype_rsa.core.chunks import Chunk, load_chunk
-from nipype_rsa.core.compiled import kernel
 from nipype_rsa.core.errors import InputError
 from nipype_rsa.core.labels import Labels, group_means
 from nipype_rsa.core.limits import check_limit
-from nipype_rsa.core.pairs import by_pair, n_pairs
+from nipype_rsa.core.numeric.angles import region_angles
+from nipype_rsa.core.numeric.blas import cross_product
+from nipype_rsa.core.numeric.compiled import kernel
+from nipype_rsa.core.numeric.pairs import by_pair, n_pairs
+from nipype_rsa.core.numeric.workers import Workers
+from nipype_rsa.core.options.steps import DISTANCES
 from nipype_rsa.core.rdm.crossnobis import RunCells
 from nipype_rsa.core.rdm.noise import MIN_FREEDOM, Noise, covariance_from_precision, freedom
-from nipype_rsa.core.regions import Regions
-from nipype_rsa.core.scaling import CONSTANT
-from nipype_rsa.core.settings import DISTANCES
-from nipype_rsa.core.workers import Workers
+from nipype_rsa.core.regions.chunks import Chunk, load_chunk
+from nipype_rsa.core.regions.column_sets import Regions
 
 CHUNK_VALUES = 2**23
 BATCH_VALUES = 2**21
@@ -104,7 +104,7 @@ class Distances:
 
     def _angles(self, chunk: Chunk) -> Callable[[Regions], np.ndarray]:
         means = group_means(chunk.values, self.conditions)
-        return lambda regions: _angles(means, self.metric == "correlation", regions.starts, regions.columns)
+        return lambda regions: region_angles(means, self.metric == "correlation", regions.starts, regions.columns)
 
     def _squared_distances(self, chunk: Chunk) -> Callable[[Regions], np.ndarray]:
         """Each is a sum of terms (W·a)ᵀb: one, or under crossnobis one for each held-out block."""
@@ -178,33 +178,6 @@ def same_block_pairs(conditions: Labels, blocks: Labels) -> np.ndarray:
     shown[conditions.codes, blocks.codes] = True
     shared = shown[:, shown.argmax(axis=1)] & (shown.sum(axis=1) == 1)
     return by_pair(shared | shared.T)
-
-
-@kernel
-def _angles(means: np.ndarray, centre: bool, starts: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """One minus the cosine, of patterns that may be centred over voxels first. NaN for a pattern of length 0."""
-    n = means.shape[1]
-    vectors, products = np.empty((len(starts) - 1, n * (n - 1) // 2)), np.empty((n, n))
-    for region in range(len(vectors)):
-        voxels = columns[starts[region] : starts[region + 1]]
-        patterns, mean, scale = np.empty((len(voxels), n)), np.zeros(n), np.empty(n)
-        for voxel in voxels[: len(voxels) * centre]:
-            for i in range(n):
-                mean[i] += means[voxel, i] * (1 / len(voxels))
-        for v, voxel in enumerate(voxels):
-            for i in range(n):
-                patterns[v, i] = means[voxel, i] - mean[i]
-        gram(patterns, products)
-        for i in range(n):
-            varies = products[i, i] > len(voxels) * (CONSTANT * mean[i]) ** 2
-            scale[i] = 1 / np.sqrt(products[i, i]) if varies else np.nan
-        filled = 0
-        for i in range(n - 1):
-            row, others, target = products[i, i + 1 :], scale[i + 1 :], vectors[region, filled:]
-            for j in range(len(row)):
-                target[j] = 1 - row[j] * scale[i] * others[j]
-            filled += len(row)
-    return vectors
 
 
 @kernel

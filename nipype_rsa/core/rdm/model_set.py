@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from nipype_rsa.core.design import Schedule
+from nipype_rsa.core.design.rows import Schedule
 from nipype_rsa.core.errors import InputError
-from nipype_rsa.core.exchangeability import Similarity, choose_scheme
+from nipype_rsa.core.inference.exchangeability import Similarity, choose_scheme
+from nipype_rsa.core.inference.relabelling import Relabelling
 from nipype_rsa.core.labels import Labels, equal_rows
-from nipype_rsa.core.memo import Memo
-from nipype_rsa.core.rdm.comparison import Comparison, score_columns
+from nipype_rsa.core.numeric.memo import Memo
+from nipype_rsa.core.options.steps import PermutationOptions, score_columns
+from nipype_rsa.core.rdm.comparison import Comparison
 from nipype_rsa.core.rdm.distances import BATCH_VALUES
 from nipype_rsa.core.rdm.models import aligned_model
-from nipype_rsa.core.relabelling import Relabelling
 from nipype_rsa.core.results import is_reserved, region_table
-from nipype_rsa.core.settings import PermutationOptions
 
 _DRAWN_BYTES = 2**28
 

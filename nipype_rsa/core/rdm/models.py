@@ -8,8 +8,9 @@ from scipy.spatial.distance import pdist, squareform
 
 from nipype_rsa.core.errors import InputError, count, first_few
 from nipype_rsa.core.limits import check_limit
-from nipype_rsa.core.settings import PLAIN_DISTANCES
-from nipype_rsa.core.similarity import symmetric_matrix
+from nipype_rsa.core.numeric.angles import angular_distances
+from nipype_rsa.core.numeric.similarity import symmetric_matrix
+from nipype_rsa.core.options.steps import PLAIN_DISTANCES
 
 
 def model_rdm(features: pd.DataFrame, metric: str = "correlation") -> pd.DataFrame:
@@ -29,7 +30,8 @@ def model_rdm(features: pd.DataFrame, metric: str = "correlation") -> pd.DataFra
             f"the {metric} distance is undefined for {first_few(features.index[flat])}, whose features are all "
             f"{'equal' if metric == 'correlation' else '0'}; use the euclidean distance"
         )
-    return pd.DataFrame(squareform(pdist(values, metric)), features.index, features.index)
+    distances = angular_distances(values, centre=metric == "correlation")
+    return pd.DataFrame(squareform(distances, checks=False), features.index, features.index)
 
 
 def aligned_model(name: str, table: Any, conditions: np.ndarray) -> np.ndarray:

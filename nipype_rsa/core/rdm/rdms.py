@@ -7,16 +7,16 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.distance import squareform
 
-from nipype_rsa.core.chunks import as_patterns
 from nipype_rsa.core.errors import InputError, count, first_few
-from nipype_rsa.core.labels import Labels, as_labels
+from nipype_rsa.core.labels import Labels, as_labels, find_region
 from nipype_rsa.core.limits import check_limit
-from nipype_rsa.core.pairs import all_pairs, n_pairs
+from nipype_rsa.core.numeric.pairs import all_pairs, n_pairs
+from nipype_rsa.core.numeric.workers import Workers
+from nipype_rsa.core.options.steps import RDMOptions
 from nipype_rsa.core.rdm.crossnobis import RunCells
 from nipype_rsa.core.rdm.distances import Distances, can_estimate_noise
-from nipype_rsa.core.regions import Regions
-from nipype_rsa.core.settings import RDMOptions
-from nipype_rsa.core.workers import Workers
+from nipype_rsa.core.regions.chunks import as_patterns
+from nipype_rsa.core.regions.column_sets import Regions
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -40,10 +40,9 @@ class RDMs:
             raise InputError(f"for these regions and conditions, vectors must be {expected}; got {self.vectors.shape}")
 
     def matrix(self, region: Any) -> pd.DataFrame:
-        """One region's square RDM, labelled by condition."""
-        if not (found := np.flatnonzero(self.regions == region)).size:
-            raise KeyError(f"no region {region!r}; the regions are {first_few(self.regions)}")
-        return pd.DataFrame(squareform(self.vectors[found[0]], checks=False), self.conditions, self.conditions)
+        """The square RDM of the region with this ID or name, labelled by condition."""
+        vector = self.vectors[find_region(region, self.regions, self.region_names)]
+        return pd.DataFrame(squareform(vector, checks=False), self.conditions, self.conditions)
 
     def to_rsatoolbox(self) -> Any:
         """As ``rsatoolbox.rdm.RDMs``, with the descriptors ``region`` and ``condition``."""

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nipype_rsa.core.analysis import FLOPS, Analysis, Cost
-from nipype_rsa.core.inference import empty_null
+from nipype_rsa.core.inference.p_values import empty_null
+from nipype_rsa.core.inference.procedure import FLOPS, Analysis, Cost
+from nipype_rsa.core.numeric.workers import Workers
+from nipype_rsa.core.options.steps import PermutationOptions
 from nipype_rsa.core.rdm.comparison import Comparison, Entries
 from nipype_rsa.core.rdm.distances import Distances
 from nipype_rsa.core.rdm.model_set import ModelSet
-from nipype_rsa.core.regions import Regions
+from nipype_rsa.core.regions.column_sets import Regions
 from nipype_rsa.core.results import Result
-from nipype_rsa.core.settings import PermutationOptions
-from nipype_rsa.core.workers import Workers
 
 
 class DistanceRSA(Analysis):

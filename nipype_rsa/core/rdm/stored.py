@@ -5,15 +5,15 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from nipype_rsa.core.chunks import MIN_VOXELS
-from nipype_rsa.core.inference import empty_null, with_inference
+from nipype_rsa.core.inference.p_values import empty_null, with_inference
 from nipype_rsa.core.labels import Labels
+from nipype_rsa.core.options.steps import PermutationOptions
 from nipype_rsa.core.rdm.comparison import Comparison, Entries
 from nipype_rsa.core.rdm.distances import BATCH_VALUES
 from nipype_rsa.core.rdm.model_set import ModelSet
 from nipype_rsa.core.rdm.rdms import RDMs
+from nipype_rsa.core.regions.chunks import MIN_VOXELS
 from nipype_rsa.core.results import Result
-from nipype_rsa.core.settings import PermutationOptions
 
 
 def compare_stored(rdms: RDMs, tables: Mapping[str, pd.DataFrame], method: str, test: PermutationOptions) -> Result:

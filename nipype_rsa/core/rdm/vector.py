@@ -9,15 +9,15 @@ import pandas as pd
 from nipype_rsa.core.errors import InputError
 from nipype_rsa.core.labels import Labels
 from nipype_rsa.core.limits import check_limit
-from nipype_rsa.core.pairs import pair_position
+from nipype_rsa.core.numeric.pairs import pair_position
+from nipype_rsa.core.numeric.workers import Workers
+from nipype_rsa.core.options.steps import PLAIN_DISTANCES, VECTOR_COMPARISONS, PermutationOptions
 from nipype_rsa.core.rdm.comparison import Comparison, Entries
 from nipype_rsa.core.rdm.distances import Distances
 from nipype_rsa.core.rdm.model_set import ModelSet
 from nipype_rsa.core.rdm.standard import DistanceRSA
-from nipype_rsa.core.regions import Regions
+from nipype_rsa.core.regions.column_sets import Regions
 from nipype_rsa.core.results import Result
-from nipype_rsa.core.settings import PLAIN_DISTANCES, VECTOR_COMPARISONS, PermutationOptions
-from nipype_rsa.core.workers import Workers
 
 
 class VectorRSA(DistanceRSA):

@@ -1,0 +1,240 @@
+"""One participant's analysis in Python, with the options, defaults and numbers of the command."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeAlias, overload
+
+import numpy as np
+import pandas as pd
+
+from nipype_rsa.api.arguments import (
+    checked_options,
+    named_sources,
+    optional_source,
+    pattern_input,
+    region_choice,
+    texts,
+)
+from nipype_rsa.api.computation import Computation
+from nipype_rsa.api.data import Data
+from nipype_rsa.api.estimation import cleaned_patterns, film_volumes, open_runs, run_notes
+from nipype_rsa.api.feature_recipes import feature_recipe
+from nipype_rsa.api.rdm_recipes import RSARecipe
+from nipype_rsa.api.recipe import Recipe
+from nipype_rsa.api.result import AnalysisResult
+from nipype_rsa.core.errors import AnalysisWarning, InputError
+from nipype_rsa.core.numeric.workers import Workers
+from nipype_rsa.core.options.model import FeatureModel, KeepingOptions
+from nipype_rsa.core.options.steps import ComparisonOptions, FoldOptions, PermutationOptions, RDMOptions, TrialModel
+from nipype_rsa.io.sources import Source
+
+_FEATURE_OPTIONS = FoldOptions, FeatureModel, PermutationOptions
+TableLike: TypeAlias = pd.DataFrame | str | Path
+
+
+@overload
+def analyze(
+    patterns: Any,
+    trials: Any,
+    features: TableLike | None = None,
+    atlas: Any = None,
+    searchlight: float | None = None,
+    mask: Any = None,
+    **options: Any,
+) -> AnalysisResult: ...
+@overload
+def analyze(
+    patterns: Any,
+    trials: Any,
+    features: Mapping[str, TableLike],
+    atlas: Any = None,
+    searchlight: float | None = None,
+    mask: Any = None,
+    **options: Any,
+) -> dict[str, AnalysisResult]: ...
+def analyze(
+    patterns: Any,
+    trials: Any,
+    features: Any = None,
+    atlas: Any = None,
+    searchlight: float | None = None,
+    mask: Any = None,
+    *,
+    atlas_labels: Any = None,
+    mesh: Any = None,
+    similarity: Any = None,
+    similarity_k: int = 0,
+    stimulus_column: str | Sequence[str] | None = None,
+    select: str | Sequence[str] | None = None,
+    n_jobs: int = 1,
+    progress: bool = True,
+    **options: Any,
+) -> AnalysisResult | dict[str, AnalysisResult]:
+    """Feature RSA of one participant's trials: automatic folds, run centring and ridge, as the command does it.
+
+    Parameters
+    ----------
+    patterns : (n_trials, n_voxels) array, 4D image, SurfaceImage or path
+        Or a list of those, one for each run.
+    trials : DataFrame or path
+        A row for each pattern, in the order shown, with ``stimulus``, ``run`` and any other columns. Or a list with a
+        table for each run.
+    features : DataFrame indexed by stimulus, or path
+        A dict of those, by name, gives a dict of results.
+    atlas : label image or path, nilearn atlas or labels masker, list of masks, `Regions`, or an integer for each column
+        With neither atlas nor searchlight, the whole mask is one region.
+    searchlight : float
+        The radius in mm, in place of an atlas.
+    mask : image or path
+        By default, wherever the patterns hold data. With an array, it says where the columns are, in the order of
+        nilearn's maskers.
+    atlas_labels : DataFrame, dict, list or path
+        The regions' names; by default the atlas's own, or the lookup table beside it.
+    mesh : nilearn mesh or path
+        For a searchlight on the surface; by default that of a SurfaceImage.
+    similarity, similarity_k
+        A square table labelled by stimulus, in place of the features, and the dimensions to keep of it.
+    stimulus_column, select
+        The trial columns that name the stimulus, and rules such as ``"correct=1"`` for which rows are trials.
+    n_jobs : int
+        Cores to use; -1 for all.
+    progress : bool
+        Show a progress bar once the work has taken two seconds.
+    **options
+        Named as the flags are, such as ``n_permutations=1000``, ``method="pls"`` or ``cv="stimulus"``.
+    """
+    options = checked_options(options, *_FEATURE_OPTIONS)
+    choice = region_choice(atlas, atlas_labels, searchlight, mesh)
+    data = Data(pattern_input(patterns, trials, mask), choice, texts(select))
+    if features is not None and similarity is not None:
+        raise InputError("give features or similarity, not both")
+    shared: dict[str, Any] = {"similarity_k": similarity_k, "stimulus_column": texts(stimulus_column)}
+    if similarity is None:
+        recipes = {name: feature_recipe(options, source, **shared) for name, source in _by_name(features, "features")}
+    else:
+        matrices = _by_name(similarity, "similarity")
+        recipes = {name: feature_recipe(options, similarity=source, **shared) for name, source in matrices}
+    return _results(recipes, data, Workers(n_jobs, progress))
+
+
+def analyze_time_series(
+    bold: Any,
+    features: Any,
+    atlas: Any = None,
+    searchlight: float | None = None,
+    mask: Any = None,
+    *,
+    events: Any = None,
+    film: str | Sequence[str] | None = None,
+    confounds_file: Any = None,
+    repetition_time: float | None = None,
+    lags: Sequence[float] = (),
+    atlas_labels: Any = None,
+    mesh: Any = None,
+    stimulus_column: str | Sequence[str] | None = None,
+    select: str | Sequence[str] | None = None,
+    n_jobs: int = 1,
+    progress: bool = True,
+    **options: Any,
+) -> Any:
+    """Feature RSA of films or stories: each run is cleaned, and its volumes are predicted from delayed features.
+
+    Parameters
+    ----------
+    bold : 4D image, SurfaceImage, path or (n_volumes, n_voxels) array
+        Or a list of those, one for each run.
+    features : DataFrame or path
+        A row for each sample: the film if there are several, ``time`` in seconds, and the features. A dict of those,
+        by name, gives a dict of results.
+    events, film
+        For each run, a table of which film plays when, or else the film that the whole run shows. Neither is needed if
+        the features are of one film, or are listed by run.
+    lags : list of float
+        Delays in seconds, in place of the HRF.
+
+    Other arguments are those of `estimate_trials` and `analyze`.
+    """
+    options = checked_options(options, TrialModel, *_FEATURE_OPTIONS, without=("trial_model", "noise_model"))
+    models, workers = dict(_by_name(features, "features")), Workers(n_jobs, progress)
+    choice, runs = (
+        region_choice(atlas, atlas_labels, searchlight, mesh),
+        open_runs(bold, mask, confounds_file, repetition_time, options),
+    )
+    if len(times := {run.t_r for run in runs}) > 1:
+        raise InputError(f"the runs of a time series must have one TR; they have {sorted(times)}")
+    sources = [source for source in models.values() if source]
+    showings = film_volumes(runs, sources, events, texts(film), texts(stimulus_column), texts(select))
+    recipes = {
+        name: feature_recipe(options, source, repetition_time=runs[0].t_r, lags=np.ravel(lags).tolist())
+        for name, source in models.items()
+    }
+    data = Data(cleaned_patterns(runs, showings), choice)
+    return _results(recipes, data, workers, lambda: run_notes(runs))
+
+
+def analyze_rdms(
+    patterns: Any,
+    trials: Any,
+    model_rdms: Mapping[str, TableLike] | None = None,
+    atlas: Any = None,
+    searchlight: float | None = None,
+    mask: Any = None,
+    *,
+    features: Mapping[str, TableLike] | None = None,
+    vector: bool = False,
+    atlas_labels: Any = None,
+    mesh: Any = None,
+    stimulus_column: str | Sequence[str] | None = None,
+    select: str | Sequence[str] | None = None,
+    n_jobs: int = 1,
+    progress: bool = True,
+    **options: Any,
+) -> AnalysisResult:
+    """Standard RSA of one participant's trials, or with ``vector`` vector RSA, as the command does it.
+
+    Parameters
+    ----------
+    model_rdms : dict of DataFrame or path
+        Square tables of distances, labelled by stimulus.
+    features : dict of DataFrame or path
+        Feature sets to make model RDMs from, by ``feature_distance``.
+    **options
+        Such as ``rdm_metric="crossnobis"``, ``rsa_method="tau-a"`` or ``n_permutations=1000``.
+
+    Other arguments are those of `analyze`.
+    """
+    groups = RDMOptions, ComparisonOptions, PermutationOptions
+    recipe = RSARecipe(
+        options=checked_options(options, *groups, without=["permutation_metrics"]),
+        stimulus_column=texts(stimulus_column),
+        model_rdms=named_sources(model_rdms, "model_rdms"),
+        features=named_sources(features, "features"),
+        vector=vector,
+    )
+    choice = region_choice(atlas, atlas_labels, searchlight, mesh)
+    data = Data(pattern_input(patterns, trials, mask), choice, texts(select))
+    return Computation(recipe, data, Workers(n_jobs, progress)).run().warned()
+
+
+def _by_name(models: Any, role: str) -> list[tuple[str | None, Source | None]]:
+    """One that is not in a dict has no name."""
+    if isinstance(models, Mapping) and models:
+        return [*named_sources(models, role).items()]
+    return [(None, optional_source(models, role))]
+
+
+def _results(
+    recipes: Mapping[str | None, Recipe], data: Data, workers: Workers, notes: Callable[[], list[str]] = list
+) -> Any:
+    """All feature sets are checked before any is fitted. ``notes`` gives what was noticed in making the patterns."""
+    if not data.places.are_listed and any(KeepingOptions.of(one.options).spans_regions for one in recipes.values()):
+        raise InputError("predictions and RDM vectors are kept for atlases, not searchlights")
+    computations = {name: Computation(recipe, data, workers) for name, recipe in recipes.items()}
+    results = {name: computation.run() for name, computation in computations.items()}
+    for name, result in results.items():
+        result.notes = notes() + result.notes
+        result.metadata["Model"] = name
+    for message in dict.fromkeys(message for result in results.values() for message in result.warnings):
+        warnings.warn(message, AnalysisWarning, stacklevel=3)
+    return results.get(None, results)

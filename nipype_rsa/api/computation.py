@@ -1,0 +1,89 @@
+"""A recipe applied to one participant's data: all at once, or in shares that are joined."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple
+
+from nipype_rsa.api.data import Data
+from nipype_rsa.api.recipe import Recipe
+from nipype_rsa.api.result import AnalysisResult
+from nipype_rsa.core.errors import InputError
+from nipype_rsa.core.inference.p_values import with_inference
+from nipype_rsa.core.numeric.workers import Workers
+from nipype_rsa.core.options.model import KeepingOptions
+from nipype_rsa.core.results import Result
+from nipype_rsa.io.derivatives.parts import join_parts, save_part
+from nipype_rsa.io.files import digest
+from nipype_rsa.io.images.atlases import RegionChoice
+from nipype_rsa.io.patterns.store import PatternStore
+
+
+class Share(NamedTuple):
+    """Share ``number`` of ``n_shares`` of the regions, with the draws from ``first`` up to ``stop``."""
+
+    number: int
+    n_shares: int
+    first: int
+    stop: int
+
+    def check(self, recipe: Recipe, choice: RegionChoice) -> None:
+        n_draws, keeping = recipe.test.n_permutations, KeepingOptions.of(recipe.options)
+        if not (0 <= self.number < self.n_shares and 0 <= self.first <= self.stop <= n_draws):
+            raise InputError(f"the part {tuple(self)} is not a share of the regions and of {n_draws:,} draws")
+        if self.n_shares > 1 and keeping.spans_regions and choice.radius is None:
+            raise InputError("to keep predictions or RDM vectors, split the work by draws and not by regions")
+
+
+class Computation:
+    """Making one checks all that can be checked without reading the patterns."""
+
+    def __init__(self, recipe: Recipe, data: Data, workers: Workers) -> None:
+        self.recipe, self.data, self.workers = recipe, data, workers
+        self.trials = data.trials(recipe.stimulus_column, recipe.id_name())
+        self.prepared = recipe.prepare(self.trials, data.places)
+        self.prepared.analysis.check(data.regions)
+        self.n_draws = recipe.test.n_permutations
+
+    def run(self) -> AnalysisResult:
+        observed = self.prepared.observe(self._patterns, self.data.regions, range(self.n_draws), self.workers)
+        return self._completed(observed)
+
+    def save_share(self, share: Share, path: Path) -> None:
+        """The share with the first draw has the observed result too."""
+        share.check(self.recipe, self.data.choice)
+        regions, draws = self.data.regions, range(share.first, share.stop)
+        if share.n_shares > 1:
+            regions = regions.part(share.number, share.n_shares)
+        if share.first:
+            observed, null = None, self.prepared.analysis.null(self._patterns, regions, draws, self.workers)
+        else:
+            observed = self.prepared.observe(self._patterns, regions, draws, self.workers)
+            null = observed.null or {}
+        save_part(path, self._identity(), regions.ids, draws, observed, null)
+
+    def join(self, paths: Sequence[str]) -> AnalysisResult:
+        joined = join_parts(paths, self._identity(), self.data.regions.ids, self.n_draws, self.workers.scratch)
+        return self._completed(joined)
+
+    @cached_property
+    def _patterns(self) -> PatternStore:
+        return self.data.patterns_of(self.trials)
+
+    def _completed(self, result: Result) -> AnalysisResult:
+        data, prepared = self.data, self.prepared
+        if result.null:
+            result.scores = with_inference(result.scores, result.null)
+        result.settings |= prepared.own_settings | {"searchlight_radius": data.choice.radius}
+        result.notes = data.notes(self.trials) + prepared.notes + result.notes
+        result.stimuli = prepared.stimuli
+        metadata = self.recipe.metadata(data.choice) | self._patterns.digests()
+        completed = AnalysisResult.of(result, data.places, metadata, self.recipe.test)
+        prepared.complete(completed, self._patterns, data.regions)
+        return completed
+
+    def _identity(self) -> str:
+        """The same for all shares of one analysis."""
+        files = list(self.recipe.metadata(self.data.choice)["Checksums"].values())
+        settings, tested = self.prepared.settings(), self.prepared.analysis.tested
+        return digest(self._patterns.digests(), files, settings, tested, self.data.choice.radius)

@@ -1,0 +1,62 @@
+"""One participant's patterns, trials and regions, each read no sooner than it is needed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+
+from nipype_rsa.core.errors import blame, count
+from nipype_rsa.core.regions.column_sets import Regions
+from nipype_rsa.io.images.atlases import RegionChoice
+from nipype_rsa.io.images.places import Places
+from nipype_rsa.io.patterns.gathering import PatternInput
+from nipype_rsa.io.patterns.store import PatternStore
+from nipype_rsa.io.patterns.trial_tables import TrialTable
+from nipype_rsa.io.runs.events import default_stimulus_column
+
+
+@dataclass(eq=False)
+class Data:
+    patterns: PatternInput
+    choice: RegionChoice
+    #: Rules for which rows are trials.
+    select: Sequence[str] = ()
+    #: Where images are gathered; by default, in memory.
+    working_file: Path | None = None
+
+    @property
+    def regions(self) -> Regions:
+        return self._layout[0]
+
+    @property
+    def places(self) -> Places:
+        return self._layout[1]
+
+    def trials(self, stimulus_column: Sequence[str], id_name: str = "") -> TrialTable:
+        """``id_name`` is what a model calls its stimuli, which may be a column of the trials."""
+        rows, source = self.patterns.rows, self.patterns.tables[0] if self.patterns.tables else "the trial table"
+        with blame(source):
+            columns = stimulus_columns(rows, stimulus_column, id_name)
+        return TrialTable.among(rows, columns, self.select, source)
+
+    def patterns_of(self, trials: TrialTable) -> PatternStore:
+        return self._maps.some_trials(trials.table.index.to_numpy())
+
+    def notes(self, trials: TrialTable) -> list[str]:
+        n_left_out = len(self.patterns.rows) - len(trials)
+        return [f"Left out {count(n_left_out, 'map')} with no stimulus."] if n_left_out and not self.select else []
+
+    @cached_property
+    def _layout(self) -> tuple[Regions, Places]:
+        return self.choice.load(self.patterns.grid, self.patterns.mask)
+
+    @cached_property
+    def _maps(self) -> PatternStore:
+        return self.patterns.gather(self.working_file)
+
+
+def stimulus_columns(rows: pd.DataFrame, given: Sequence[str], id_name: str) -> Sequence[str]:
+    """The columns that name each trial's stimulus."""
+    return given or default_stimulus_column(rows.columns, id_name, "stimulus", "condition")

@@ -1,0 +1,164 @@
+"""The group test, of results in memory or on disk."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nipype_rsa.api.arguments import optional_source
+from nipype_rsa.api.result import AnalysisResult
+from nipype_rsa.core.errors import InputError, first_few
+from nipype_rsa.core.inference.cohort import Cohort
+from nipype_rsa.core.inference.group_level import Tester
+from nipype_rsa.core.inference.tfce import TFCE
+from nipype_rsa.core.options.steps import GroupOptions
+from nipype_rsa.core.rdm.ceiling import region_ceilings
+from nipype_rsa.core.results import Result
+from nipype_rsa.io.derivatives.hdf5 import load_rdms
+from nipype_rsa.io.derivatives.likeness import (
+    check_alike,
+    check_paired,
+    differing_sources,
+    has_ceilings,
+    rdms_fit,
+    shared_settings,
+)
+from nipype_rsa.io.derivatives.stored import Stored
+from nipype_rsa.io.sources import Source
+
+_NO_MESH = "Without --mesh there is no TFCE, and family-wise p-values come from the largest z."
+Member = AnalysisResult | Stored
+
+
+def group_test(
+    results: Any,
+    baseline: Any = None,
+    *,
+    group_test: str = GroupOptions.group_test,
+    mesh: Any = None,
+    rdm_files: Sequence[str | Path] = (),
+) -> AnalysisResult:
+    """Means, intervals and corrected p-values over participants, of one analysis or of the difference of two.
+
+    Parameters
+    ----------
+    results : list, or dict by participant
+        For each participant, what `analyze` returned, or a path that `load_result` takes. Draws on disk stay there.
+    baseline : list or dict
+        The same for another feature set. The table is then of paired differences.
+    group_test : {"both", "participants"}
+        Over stimuli and participants, which needs results with permutations; or by sign flips alone.
+    mesh : nilearn mesh or path
+        For TFCE on the surface; by default that of the first result.
+    rdm_files : list of path
+        Each participant's ``_relmat.h5``, for the noise ceilings of standard RSA.
+    """
+    if isinstance(results, Mapping) and isinstance(baseline, Mapping):
+        if results.keys() != baseline.keys():
+            raise InputError("baseline must have the same participants as results")
+        baseline = {label: baseline[label] for label in results}
+    members, others = _members(results, "results"), _members(baseline, "baseline")
+    group = Group(members, others, GroupOptions(group_test), optional_source(mesh, "mesh"), list(map(Path, rdm_files)))
+    result = group.test()
+    if isinstance(results, Mapping):
+        result.metadata["Participants"] = list(map(str, results))
+    return result.warned()
+
+
+@dataclass(frozen=True, eq=False)
+class Group:
+    """Making one refuses participants who cannot be tested together."""
+
+    members: Sequence[Member]
+    baseline: Sequence[Member]
+    options: GroupOptions
+    mesh: Source | None = None
+    rdm_files: Sequence[Path] = ()
+
+    def __post_init__(self) -> None:
+        members = self.members
+        if len(members) < 2:
+            raise InputError(f"a group needs two or more participants, each with a result; got {len(members)}")
+        for one in (*members, *self.baseline):
+            if "Participants" in one.metadata:
+                raise InputError(f"{one.owner}: it is the result of a group, not of a participant")
+        check_alike(members)
+        for one in (*members, *self.baseline) if self.options.group_test == "both" else ():
+            if one.settings["n_permutations"] and not one.null:
+                raise InputError(f"{one.owner}: the draws of {one.key.title} are missing; run it again")
+        if self.baseline:
+            check_paired(members, self.baseline)
+        if self.rdm_files:
+            self._check_rdm_files()
+
+    def test(self, scratch: Path | None = None) -> AnalysisResult:
+        """Large arrays of pooled draws go into a temporary file in ``scratch``."""
+        everyone, first = [*self.members, *self.baseline], self.members[0]
+        cohort = Cohort([one.result() if isinstance(one, Stored) else one for one in everyone])
+        cohort.check_overlap([one.owner for one in self.members])
+        places = (first.drawn_places() if isinstance(first, Stored) else first.places).for_table(cohort.regions)
+        edges = places.touching(cohort.regions.index, self.mesh)
+        enhance = None if edges is None else TFCE(edges, len(cohort.regions))
+        tester = Tester(cohort, self.options.group_test == "both", enhance, scratch)
+        table, holds_for, notes = tester.differences() if self.baseline else tester.scores()
+        if places.are_listed:
+            table = self._with_ceilings(table, cohort, notes).assign(holds_for=holds_for)
+        elif not enhance:
+            notes.insert(0, _NO_MESH)
+        if differing := differing_sources(self.members):
+            notes.append(f"Not all participants were analysed with these files: {first_few(differing)}.")
+        settings = shared_settings(everyone) | self.options.settings()
+        settings |= {"tfce": bool(enhance), "difference": bool(self.baseline)}
+        return AnalysisResult(table, settings, notes, places=places, metadata=self._metadata(holds_for))
+
+    def _metadata(self, holds_for: str | None) -> dict[str, Any]:
+        key = self.members[0].key
+        if self.baseline:
+            models = key.model or "the features", self.baseline[0].key.model or "the baseline"
+            key = key._replace(kind="comparison", model=" minus ".join(models))
+        labels = [one.subject or str(number) for number, one in enumerate(self.members, 1)]
+        return {"Sources": []} | key.metadata() | {"Participants": labels, "HoldsFor": holds_for}
+
+    def _check_rdm_files(self) -> None:
+        if not has_ceilings(self.members[0]) or len(self.rdm_files) != len(self.members):
+            raise InputError(
+                "rdm_files is for standard RSA in an atlas, but not regression, with a file for each participant"
+            )
+        for path, member in zip(self.rdm_files, self.members, strict=True):
+            if not rdms_fit(path, member):
+                raise InputError(
+                    f"{path}: these are not the RDMs that were compared for {member.owner}: the data or settings differ"
+                )
+
+    def _with_ceilings(self, table: pd.DataFrame, cohort: Cohort, notes: list[str]) -> pd.DataFrame:
+        if not self.rdm_files:
+            return table
+        rdms = [load_rdms(path) for path in self.rdm_files]
+        rows = np.column_stack([cohort.rows_among(number, own.regions) for number, own in enumerate(rdms)])
+        try:
+            lower, upper = region_ceilings(rdms, rows, self.members[0].settings["rsa_method"]).T
+        except InputError as error:
+            notes.append(f"There are no noise ceilings, as {error}.")
+            return table
+        return table.assign(ceiling_lower=lower, ceiling_upper=upper)
+
+
+def _members(results: Any, name: str) -> list[Member]:
+    if isinstance(results, Result | str | os.PathLike):
+        raise InputError(f"{name} must be a list, with a result for each participant")
+    items = results.items() if isinstance(results, Mapping) else enumerate(() if results is None else results)
+    return [_member(result, f"{name}[{place!r}]") for place, result in items]
+
+
+def _member(result: Any, owner: str) -> Member:
+    if isinstance(result, AnalysisResult):
+        return replace(result, owner=result.owner or owner)
+    if isinstance(result, str | os.PathLike):
+        return Stored.at(Path(result).expanduser())
+    if isinstance(result, Mapping):
+        raise InputError(f"{owner} holds several feature sets; choose one of {first_few(result)} for everyone")
+    raise InputError(f"{owner} must be a result of analyze, or the path of a saved one; got {type(result).__name__}")

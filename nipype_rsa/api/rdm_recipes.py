@@ -1,0 +1,141 @@
+"""RDMs, and standard and vector RSA, as a study runs them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nipype_rsa.api.data import Data
+from nipype_rsa.api.recipe import Prepared, Recipe
+from nipype_rsa.api.result import AnalysisResult
+from nipype_rsa.core.errors import InputError, blame
+from nipype_rsa.core.inference.procedure import Analysis
+from nipype_rsa.core.labels import Labels, as_labels
+from nipype_rsa.core.limits import check_limit
+from nipype_rsa.core.numeric.workers import Workers
+from nipype_rsa.core.options.steps import PLAIN_DISTANCES, ComparisonOptions, RDMOptions
+from nipype_rsa.core.rdm.distances import Distances
+from nipype_rsa.core.rdm.models import aligned_model, model_rdm
+from nipype_rsa.core.rdm.rdms import RDMs, build_rdms, check_rdm_size, study_distances
+from nipype_rsa.core.rdm.standard import StandardRSA
+from nipype_rsa.core.rdm.stored import compare_stored
+from nipype_rsa.core.rdm.vector import VectorRSA
+from nipype_rsa.core.regions.column_sets import Regions
+from nipype_rsa.io.derivatives.hdf5 import load_rdms
+from nipype_rsa.io.images.atlases import RegionChoice
+from nipype_rsa.io.images.places import Parcels, Places
+from nipype_rsa.io.patterns.store import PatternStore
+from nipype_rsa.io.patterns.trial_tables import TrialTable
+from nipype_rsa.io.sources import Source
+from nipype_rsa.io.stimuli.features import open_stimulus_table
+
+
+class _PreparedRSA(Prepared):
+    def complete(self, result: AnalysisResult, patterns: PatternStore, regions: Regions) -> None:
+        if result.trials is not None:
+            shown = pd.DataFrame({"run": self.trials.runs.values, "onset": self.trials.onsets})
+            result.trials = result.trials.join(shown.drop(columns=result.trials.columns, errors="ignore"), on="trial")
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class RSARecipe(Recipe):
+    """Compares distances with model RDMs, which are given or made from features."""
+
+    model_rdms: Mapping[str, Source]
+    features: Mapping[str, Source]
+    #: For a model that is labelled by other trial columns than the stimulus, those.
+    model_columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    vector: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.model_rdms and not self.features:
+            raise InputError("model_rdms or features is needed, by name: {'shape': 'shape.tsv'}")
+
+    @property
+    def kind(self) -> str:
+        return "vector" if self.vector else "standard"
+
+    def sources(self) -> dict[str, list[Source]]:
+        return {"model_rdms": list(self.model_rdms.values()), "features": list(self.features.values())}
+
+    def prepare(self, trials: TrialTable, places: Places) -> Prepared:
+        conditions, options = trials.stimuli, ComparisonOptions.of(self.options)
+        check_limit("conditions in an RDM", len(trials) if self.vector else conditions.n_distinct)
+        models = self._models(conditions, trials)
+        if self.vector:
+            metric = _single_trial_metric(self.options)
+            analysis: Analysis = VectorRSA(
+                conditions, trials.runs, models, metric, options.rsa_method, self.test, places.are_listed
+            )
+        else:
+            analysis = StandardRSA(distances_across_runs(trials, self.options), models, options.rsa_method, self.test)
+        return _PreparedRSA(analysis, trials, conditions.names, {"feature_distance": options.feature_distance})
+
+    def compare_file(self, path: Path) -> AnalysisResult:
+        """Standard RSA of RDMs that were saved before."""
+        if self.vector:
+            raise InputError("vector RSA needs the patterns of single trials, not an rdm_file")
+        rdms = load_rdms(path)
+        rdms = replace(rdms, conditions=rdms.conditions.astype(str))
+        conditions = Labels(rdms.conditions, np.arange(len(rdms.conditions)))
+        models = self._models(conditions, TrialTable(pd.DataFrame(), (), path))
+        result = compare_stored(rdms, models, ComparisonOptions.of(self.options).rsa_method, self.test)
+        result.stimuli = rdms.conditions
+        names = rdms.regions if rdms.region_names is None else rdms.region_names
+        metadata = self.metadata(RegionChoice())
+        metadata["Sources"].append(path.name)
+        return AnalysisResult.of(result, Parcels(dict(zip(rdms.regions, names, strict=True))), metadata, self.test)
+
+    def _models(self, conditions: Labels, trials: TrialTable) -> dict[str, pd.DataFrame]:
+        """Each model's distances between these conditions."""
+        models, distance = {}, ComparisonOptions.of(self.options).feature_distance or "correlation"
+        for name, source in {**self.features, **self.model_rdms}.items():
+            columns = self.model_columns.get(name, ())
+            own = trials.labels_by(columns) if columns else conditions
+            if len(set(zip(conditions.codes, own.codes, strict=True))) > conditions.n_distinct:
+                raise InputError(f"{source}: it is labelled by {columns[0]}, which varies within a stimulus")
+            table, shown = open_stimulus_table(source, columns or self.stimulus_column), own.names.tolist()
+            with blame(source):
+                if name in self.model_rdms:
+                    square = table.square(shown, "conditions in an RDM")
+                else:
+                    square = model_rdm(table.features(shown), distance)
+                rows = own.codes[conditions.first_rows]
+                matrix = aligned_model(name, square, own.names)[np.ix_(rows, rows)]
+            models[name] = pd.DataFrame(matrix, conditions.names, conditions.names)
+        return models
+
+
+def distances_across_runs(trials: TrialTable, options: Mapping[str, Any]) -> Distances:
+    return study_distances(trials.stimuli, trials.runs, RDMOptions.of(options))
+
+
+def rdms_across_runs(data: Data, trials: TrialTable, options: Mapping[str, Any], workers: Workers) -> RDMs:
+    distances = distances_across_runs(trials, options)
+    check_rdm_size(distances, data.regions)
+    return _named_rdms(data, data.patterns_of(trials), distances, workers)
+
+
+def rdms_of_each_run(
+    data: Data, trials: TrialTable, options: Mapping[str, Any], workers: Workers
+) -> Iterator[tuple[int, RDMs]]:
+    """With its number from 1, for each run that shows several stimuli."""
+    patterns = data.patterns_of(trials)
+    for number, rows in enumerate(trials.runs.rows(), 1):
+        if (conditions := as_labels(trials.stimuli.values[rows], len(rows), "stimuli")).n_distinct > 1:
+            distances = Distances(conditions, None, _single_trial_metric(options), None, False)
+            yield number, _named_rdms(data, patterns.some_trials(rows), distances, workers)
+
+
+def _named_rdms(data: Data, patterns: PatternStore, distances: Distances, workers: Workers) -> RDMs:
+    rdms = build_rdms(patterns, distances, data.regions, workers)
+    return replace(rdms, region_names=data.places.names_of(rdms.regions))
+
+
+def _single_trial_metric(options: Mapping[str, Any]) -> str:
+    """The asked distance, if it needs neither repeats nor runs."""
+    metric = RDMOptions.of(options).rdm_metric
+    return metric if metric in PLAIN_DISTANCES else "correlation"

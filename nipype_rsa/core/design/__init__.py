@@ -1,0 +1,1 @@
+"""Rows, their features, and the splits that hold them out."""

@@ -1,0 +1,100 @@
+"""Choosing a participant's folds. A held-out trial should share no run or stimulus with a training one."""
+
+import hashlib
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from nipype_rsa.core.design.rows import Rows, StimulusRows, Trials
+from nipype_rsa.core.design.splitter import HeldOutGroups, Splitter
+from nipype_rsa.core.errors import InputError, count
+from nipype_rsa.core.labels import Labels, as_labels
+from nipype_rsa.core.options.steps import FoldOptions
+
+MAX_RUN_FOLDS = 20
+GROUPED_RUN_FOLDS = 10
+MIN_STIMULI = 8
+PAIRS_BELOW = 16
+
+
+def choose_splitters(trials: Trials, options: FoldOptions, seed: int) -> list[Splitter]:
+    """The splitter for these trials, and then any that can serve if the features would leak through its folds."""
+    if options.cv == "stimulus":
+        return [_by_stimulus(trials, options, seed, "")]
+    if trials.runs.n_distinct == 1:
+        if options.cv == "run":
+            raise InputError("too few folds: --cv run needs at least two runs, and there is one. Use --cv stimulus")
+        return [_by_stimulus(trials, options, seed, ", as there is only one run")]
+    if options.cv == "run":
+        return [_by_run(trials, options, options.n_folds)]
+    return _automatic(trials, options, seed)
+
+
+def grouped_runs(runs: Labels, n_folds: int | None) -> Labels:
+    """Each trial's block: its run, or a group of consecutive runs if there are many."""
+    n_runs = runs.n_distinct
+    n_folds = n_folds or (n_runs if n_runs <= MAX_RUN_FOLDS else GROUPED_RUN_FOLDS)
+    if n_folds > n_runs:
+        raise InputError(f"--n-folds is {n_folds}, but there are only {n_runs} runs")
+    blocks = runs.values if n_folds == n_runs else 1 + runs.codes * n_folds // n_runs
+    return as_labels(blocks, len(blocks), "runs")
+
+
+def _automatic(trials: Trials, options: FoldOptions, seed: int) -> list[Splitter]:
+    """Runs with their stimuli, if that leaves enough to train and tune on."""
+    assert trials.stimuli
+    has_enough_runs = (options.n_folds or 0) <= trials.runs.n_distinct
+    by_run = _by_run(trials, options, options.n_folds if has_enough_runs else None)
+    if (dropped := _share_dropped(trials.stimuli, by_run.blocks)) > 0.5:
+        why = f", as holding out a run's stimuli would drop {dropped:.0%} of the training trials"
+        return [_by_stimulus(trials, options, seed, why)]
+    needs_no_inner_splits = by_run.blocks.n_distinct == 2 or trials.stimuli.n_distinct < MIN_STIMULI
+    if by_run.can_tune or (by_run.can_train and needs_no_inner_splits):
+        return [by_run if has_enough_runs else _by_run(trials, options, options.n_folds)]
+    why = f", as holding out a run's stimuli would leave too few trials to {'tune' if by_run.can_train else 'train'} on"
+    by_stimulus = _by_stimulus(trials, options, seed, why)
+    return [by_stimulus, by_run] if by_run.can_train and has_enough_runs else [by_stimulus]
+
+
+def _by_run(trials: Trials, options: FoldOptions, n_folds: int | None) -> Splitter:
+    assert trials.stimuli
+    blocks, holds_out_stimuli = grouped_runs(trials.runs, n_folds), options.cv == "auto"
+    description = f"{blocks.n_distinct} run folds"
+    if blocks.n_distinct < trials.runs.n_distinct:
+        description += f" of {trials.runs.n_distinct} runs in consecutive groups"
+    if _share_dropped(trials.stimuli, blocks) > 0:
+        description += ", each without its stimuli" if holds_out_stimuli else ", which share stimuli with training"
+    separation = HeldOutGroups(trials.stimuli) if holds_out_stimuli else None
+    return Splitter(Rows(trials, options.run_normalization), blocks, None, separation, "run", description)
+
+
+def _share_dropped(stimuli: Labels, blocks: Labels) -> float:
+    """The share of all folds' training trials that show a held-out stimulus."""
+    shown = pd.crosstab(blocks.codes, stimuli.codes).to_numpy()
+    elsewhere = shown.sum(axis=0) - shown
+    return float(elsewhere[shown > 0].sum() / elsewhere.sum())
+
+
+def _by_stimulus(trials: Trials, options: FoldOptions, seed: int, why: str) -> Splitter:
+    rows = StimulusRows(trials, options.run_normalization)
+    n = len(rows)
+    if n < MIN_STIMULI:
+        advice = ". With --cv run, the same stimuli are trained on and tested" if trials.runs.n_distinct > 1 else ""
+        raise InputError(
+            f"too few folds: the folds must hold out stimuli{why}. That needs {MIN_STIMULI} stimuli, "
+            f"and the trials show {count(n, 'stimulus', 'stimuli')}{advice}"
+        )
+    if n < PAIRS_BELOW and not options.n_folds:
+        every_row = np.arange(n)
+        pairs = [(np.delete(every_row, pair), np.array(pair)) for pair in combinations(every_row, 2)]
+        description = f"stimulus folds of every pair of {n} stimuli{why}"
+        return Splitter(rows, Labels(every_row, every_row), pairs, kind="stimulus", description=description)
+    n_folds = options.n_folds or min(10, max(4, n // 10))
+    if n_folds > n // 2:
+        raise InputError(f"--n-folds is {n_folds}, but {n} stimuli fill at most {n // 2} folds of two")
+    # Dealt by a hash of the ID, so that participants with the same stimuli get the same folds.
+    tickets = [hashlib.sha256(f"{seed} {name}".encode()).hexdigest() for name in rows.stimuli.values]
+    places = np.argsort(np.argsort(tickets))
+    blocks = as_labels(1 + places % n_folds, n, "blocks")
+    return Splitter(rows, blocks, kind="stimulus", description=f"{n_folds} stimulus folds of {n} stimuli{why}")

@@ -1,0 +1,1 @@
+"""Feature RSA: the engine, its estimators, and what is kept of each fold."""

@@ -1,0 +1,1 @@
+"""Permutation draws, p-values and the group level."""

@@ -1,0 +1,73 @@
+"""One analysis across participants, with their regions lined up."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from nipype_rsa.core.errors import InputError, first_few
+from nipype_rsa.core.inference.group_statistics import Draws, draws_cover_stimuli
+from nipype_rsa.core.results import Result
+
+
+class Cohort:
+    """Regions are matched by name, as masks may be numbered differently; by index if names repeat, or in maps."""
+
+    def __init__(self, members: Sequence[Result]) -> None:
+        self.members = members
+        tables = [member.scores for member in members]
+        by_name = all("name" in table and table["name"].is_unique for table in tables)
+        keys = [pd.Index(table["name"] if by_name else table.index) for table in tables]
+        regions = pd.concat([table.filter(["name"]).assign(key=key) for table, key in zip(tables, keys, strict=True)])
+        regions = regions.drop_duplicates("key").sort_index(kind="stable")
+        self.regions = regions.drop(columns="key").rename_axis("region")
+        #: For each member, the row of its scores that each region is, or -1.
+        self.rows = [key.get_indexer(regions["key"]) for key in keys]
+        #: The columns that are scores, for any member.
+        self.measures = list(dict.fromkeys(name for member in members for name in member.measures))
+
+    def check_overlap(self, owners: Sequence[str]) -> None:
+        """Refuse a participant who would count in no region's test, as when their regions go by other names.
+
+        ``owners`` name the first members, one for each participant.
+        """
+        present = [rows >= 0 for rows in self.rows[: len(owners)]]
+        is_shared = np.sum(present, axis=0) > 1
+        for owner, member, own in zip(owners, self.members, present, strict=False):
+            if not is_shared[own].any():
+                names = first_few(member.scores.get("name", ["searchlights"]), 3)
+                raise InputError(f"{owner} has no region in common with any other participant: it has {names}")
+
+    def scores(self, column: str) -> np.ndarray:
+        """(n_regions, n_members)."""
+        tables = [member.scores.reindex(columns=[column]) for member in self.members]
+        return np.column_stack([_at(table[column], rows) for table, rows in zip(tables, self.rows, strict=True)])
+
+    def differences(self, column: str) -> np.ndarray:
+        """The scores of the first half of the members, minus those of the second."""
+        first, second = np.split(self.scores(column), 2, axis=1)
+        return first - second
+
+    @property
+    def has_draws(self) -> bool:
+        return all(member.null for member in self.members)
+
+    def draws(self, column: str) -> list[Draws]:
+        """Each member's draws of a column, which may stay on disk. There are none unless every member has them."""
+        nulls = [member.null or {} for member in self.members]
+        if not all(column in null for null in nulls):
+            return []
+        return [Draws(null[column], rows) for null, rows in zip(nulls, self.rows, strict=True)]
+
+    def draws_cover_stimuli(self) -> bool:
+        draw_ids = [member.settings["draws_id"] for member in self.members]
+        return draws_cover_stimuli([np.asarray(member.stimuli).astype(str) for member in self.members], draw_ids)
+
+    def rows_among(self, member: int, ids: np.ndarray) -> np.ndarray:
+        """Where each region is among one member's region IDs, or -1."""
+        return np.append(pd.Index(ids).get_indexer(self.members[member].scores.index), -1)[self.rows[member]]
+
+
+def _at(values: pd.Series, rows: np.ndarray) -> np.ndarray:
+    """NaN where the row is -1."""
+    return np.append(values, np.nan)[rows]

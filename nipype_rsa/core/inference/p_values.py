@@ -1,0 +1,108 @@
+"""From null draws to p-values, a block of regions at a time."""
+
+import math
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from nipype_rsa.core.options.metrics import direction
+
+#: The level at which summaries and reports call a family-wise p-value significant.
+ALPHA = 0.05
+#: Draws beyond this many bytes go to a temporary file.
+_IN_MEMORY_BYTES = 2**27
+_BLOCK_VALUES = 2**21
+_ROUNDING = 1e-10
+Enhance = Callable[[np.ndarray], np.ndarray]
+
+
+def empty_null(
+    columns: Sequence[str], n_regions: int, n_draws: int, scratch: Path | None = None
+) -> dict[str, np.ndarray]:
+    """A (n_regions, n_draws) array of NaN for each column. Large ones are on disk, in ``scratch`` if it is given."""
+    shape = (len(columns), n_regions, n_draws)
+    if 8 * math.prod(shape) <= _IN_MEMORY_BYTES:
+        draws = np.full(shape, np.nan)
+    else:
+        with tempfile.TemporaryFile(dir=scratch) as file:
+            # Written out first: a full disk is then an error here, and not a bus error in the middle of the work.
+            for _ in range(0, math.prod(shape), _BLOCK_VALUES):
+                file.write(np.full(_BLOCK_VALUES, np.nan).data)
+            file.flush()
+            draws = np.memmap(file, np.float64, "r+", shape=shape)
+    return dict(zip(columns, draws, strict=True))
+
+
+def with_inference(scores: pd.DataFrame, null: dict[str, Any]) -> pd.DataFrame:
+    """The scores with ``p_``, ``z_``, ``pfwe_``, ``pfdr_``, ``null_mean_`` and ``null_sd_`` of each tested column."""
+    added: dict[str, np.ndarray] = {}
+    for column, draws in null.items():
+        summary = summarize(scores[column].to_numpy(), draws, direction(column, scores))
+        added |= {f"{name}_{column}": values for name, values in summary.items()}
+    return pd.concat([scores, pd.DataFrame(added, index=scores.index)], axis=1)
+
+
+def summarize(
+    observed: np.ndarray, null: Any, sign: int = 1, enhance: Enhance | None = None, two_sided: bool = False
+) -> dict[str, np.ndarray]:
+    """Test each region's score against its row of (n_regions, n_draws) draws, which may stay on disk.
+
+    A draw with no score counts as worse than any other. ``enhance`` transforms each map of z before its maximum.
+    A two-sided test needs a null that is symmetric about 0.
+    """
+    n_regions, n_draws = null.shape
+    size: Any = np.abs if two_sided else np.positive
+    mean, sd, at_least, centre, spread = np.full((5, n_regions), np.nan)
+    largest = np.full(n_draws, -np.inf)
+    step = 1 + _BLOCK_VALUES // n_draws
+    for start in range(0, n_regions, step):
+        block = slice(start, start + step)
+        draws, own = sign * np.asarray(null[block]), sign * observed[block, None]
+        mean[block], sd[block] = moments(draws)
+        slack = _ROUNDING * np.fmax(np.abs(own), sd[block, None])
+        at_least[block] = (size(draws) >= size(own) - slack).sum(axis=1)
+        # Under the null the observed score is one more draw. Standardising it with them keeps the test exact.
+        centre[block], spread[block] = moments(np.concatenate([own, draws], axis=1))
+        spread[block][~(spread[block] > slack[:, 0])] = np.nan
+        largest = np.fmax(largest, np.fmax.reduce(size(draws - centre[block, None]) / spread[block, None], axis=0))
+    own_z = (sign * observed - centre) / spread
+    p = np.where(np.isnan(observed), np.nan, (1 + at_least) / (1 + n_draws))
+    if enhance:
+        sides, step = (1, -1) if two_sided else (1,), 1 + 4 * _BLOCK_VALUES // n_regions
+        own_z = np.max([enhance(side * own_z) for side in sides], axis=0)
+        for start in range(0, n_draws, step):
+            maps = (sign * np.asarray(null[:, start : start + step]).T - centre) / spread
+            largest[start : start + step] = [max(enhance(side * z).max() for side in sides) for z in maps]
+    beaten = np.searchsorted(np.sort(largest), np.nan_to_num(size(own_z), nan=-np.inf) - 1e-9)
+    family_wise = (1 + n_draws - beaten) / (1 + n_draws)
+    if not enhance:
+        # With enhancement, its neighbours may rightly make a region more certain than it is alone.
+        family_wise = np.maximum(family_wise, p)
+    return {
+        "p": p,
+        "z": (sign * observed - mean) / np.where(sd > _ROUNDING * np.abs(mean), sd, np.nan),
+        "pfwe": np.where(np.isnan(p), np.nan, family_wise),
+        "pfdr": false_discovery(p),
+        "null_mean": sign * mean,
+        "null_sd": sd,
+    }
+
+
+def false_discovery(p: np.ndarray) -> np.ndarray:
+    """Benjamini-Hochberg adjusted p-values, among those that are not NaN."""
+    # scipy.stats has this too, but takes longer to import than a small analysis does to run.
+    order = np.argsort(p)[: np.count_nonzero(~np.isnan(p))]
+    adjusted = np.full(len(p), np.nan)
+    adjusted[order] = np.minimum.accumulate((p[order] * len(order) / np.arange(1, len(order) + 1))[::-1])[::-1]
+    return adjusted
+
+
+def moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's mean and sd, without its NaNs."""
+    n = np.count_nonzero(~np.isnan(values), axis=1)
+    mean = np.nansum(values, axis=1) / np.where(n > 0, n, np.nan)
+    return mean, np.sqrt(np.nansum((values - mean[:, None]) ** 2, axis=1) / np.where(n > 1, n - 1, np.nan))

@@ -1,0 +1,1 @@
+"""Compiled kernels and other small tools of array mathematics."""

@@ -1,0 +1,1 @@
+"""Regions as sets of columns: parcels, spheres and discs, and reading them in chunks."""

@@ -1,0 +1,1 @@
+"""From one run's BOLD data to trial estimates, or to a cleaned time series."""

@@ -1,0 +1,1 @@
+"""Finding a study's runs, and pairing their files."""

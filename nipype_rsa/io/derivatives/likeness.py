@@ -1,0 +1,166 @@
+"""Which analyses may go into one group, or be compared with each other."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from nipype_rsa.core.errors import InputError, blame, first_few, repeated
+from nipype_rsa.core.options.metrics import METRICS
+from nipype_rsa.io.derivatives.keys import Described
+from nipype_rsa.io.derivatives.provenance import same_regions
+from nipype_rsa.io.derivatives.stored import read_sidecar
+
+NATIVE_SPACES = ("T1w", "T2w", "anat", "individual", "fsnative")
+# These change no score.
+_KEEPING = ("return_predictions", "return_rdm_vectors", "max_retained_mb")
+# These follow from each participant's own trials, unless the user set them.
+_AUTOMATIC = ("permutation_scheme", "n_folds")
+_OF_THE_TRIALS = ("folds", "n_folds", "n_trials", "gap_volumes", "stimuli_repeat")
+# These follow from the features as well.
+_OF_THE_DESIGN = ("draws_id", "permutation_scheme", "n_features")
+# What may differ between two feature sets that are compared.
+_OF_THE_SET = ("features", "similarity", "similarity_k", "feature_standardize")
+
+
+def check_alike(members: Sequence[Described]) -> None:
+    """Refuse a participant who is there twice, analyses that differ, and maps that do not line up."""
+    first = members[0]
+    with blame(first.key.title):
+        identities = [one.subject or one.metadata.get("Estimates") or one.owner for one in members]
+        if twice := repeated(identities):
+            owners = dict.fromkeys(one.owner for one, own in zip(members, identities, strict=True) if own in twice)
+            raise InputError(f"these participants are given twice: {first_few(owners)}")
+        if not first.key.atlas and first.key.space.split(":")[0] in NATIVE_SPACES:
+            raise InputError(f"its maps are in each participant's own space, {first.key.space}; use a template space")
+        chosen = _chosen_by_user(members)
+        for other in members[1:]:
+            if other.key != first.key:
+                raise InputError(
+                    f"the files of {other.owner} are of another analysis: {', '.join(filter(None, other.key))}"
+                )
+            differences = [
+                f"{name} is " + " but ".join(f"{one.settings.get(name)} for {one.owner}" for one in (first, other))
+                for name in _different_settings(first, other)
+                if name in chosen or name not in (*_OF_THE_TRIALS, *_OF_THE_DESIGN)
+            ]
+            if differences:
+                raise InputError(f"participants were analysed with different settings: {'; '.join(differences)}")
+            if not first.key.atlas:
+                _check_same_maps(first, other)
+        _check_same_files(members)
+        if first.key.space in NATIVE_SPACES and "sha256" in (first.settings.get("atlas") or ""):
+            raise InputError(
+                f"one atlas file was used in every participant's own space, {first.key.space}; each needs their own"
+            )
+
+
+def check_paired(members: Sequence[Described], baseline: Sequence[Described]) -> None:
+    """Refuse two feature sets that cannot be compared participant by participant."""
+    check_alike(baseline)
+    first, other = members[0], baseline[0]
+    if list(map(_identity, members)) != list(map(_identity, baseline)):
+        raise InputError("baseline must have the same participants, in the same order")
+    if first.key.kind != "feature" or not first.key.same_but_for_model(other.key):
+        raise InputError("only feature RSA of the same regions can be compared")
+    if cause := why_not_comparable(members, baseline):
+        raise InputError(f"the feature sets cannot be compared, as {cause}")
+
+
+def why_not_comparable(members: Sequence[Described], baseline: Sequence[Described]) -> str | None:
+    """What keeps two feature sets from being compared, given each participant's analysis of each."""
+    for first, second in zip(members, baseline, strict=True):
+        if differing := list(_differences(first, second)):
+            whose = f" for {first.owner}" if len(members) > 1 else ""
+            return f"they differ in {', '.join(differing)}{whose}"
+    return None
+
+
+def rdms_fit(rdm_file: Path, member: Described) -> bool:
+    """Whether these are the RDMs that an analysis compared, so that they give its noise ceilings."""
+    rdms = read_sidecar(rdm_file)
+    settings = {name: value for name, value in rdms["Settings"].items() if name != "random_seed"}
+    return settings.items() <= member.settings.items() and not list(_differences_in_data(rdms, member.metadata))
+
+
+def has_ceilings(member: Described) -> bool:
+    return member.key.kind == "standard" and bool(member.key.atlas) and member.settings["rsa_method"] != "regression"
+
+
+def shared_settings(members: Sequence[Described]) -> dict[str, Any]:
+    """The settings that hold for every member."""
+    settings = members[0].settings.items()
+    return {name: value for name, value in settings if all(one.settings.get(name) == value for one in members)}
+
+
+def differing_sources(members: Sequence[Described]) -> list[str]:
+    """Of nodes' own files, whose settings do not say which features and atlas were used."""
+    sources = [set(one.metadata["Sources"]) for one in members if not one.key.task] or [set()]
+    return sorted(set.union(*sources) - set.intersection(*sources))
+
+
+def _chosen_by_user(members: Sequence[Described]) -> set[str]:
+    """The automatic settings that were set for some member, and so must be the same for all."""
+    chosen = {name for one in members for name in one.metadata.get("Chosen", ()) if name in _AUTOMATIC}
+    if any(one.settings.get("permutation_scheme") == "predictions" for one in members):
+        chosen.add("permutation_scheme")
+    return chosen
+
+
+def _check_same_maps(first: Described, other: Described) -> None:
+    for one, rival in ((first, other), (other, first)):
+        if missing := sorted(name for name in set(rival.columns) - set(one.columns) if _is_always_mapped(name)):
+            raise InputError(
+                f"{one.owner} lacks the map of {first_few(missing)}, which {rival.owner} has; run it again"
+            )
+    grid, other_grid = first.places.grid, other.places.grid
+    assert grid and other_grid
+    if not grid.matches(other_grid):
+        raise InputError(
+            f"the maps of {first.owner} are on {grid.describe()}, and those of {other.owner} on {other_grid.describe()}"
+        )
+
+
+def _is_always_mapped(column: str) -> bool:
+    """Reliability is measured only for those whose stimuli repeat, and a saved searchlight keeps no diagnostics."""
+    return column in METRICS or column.startswith(("p_", "pfwe_"))
+
+
+def _check_same_files(members: Sequence[Described]) -> None:
+    seen: dict[str, tuple[str, Described]] = {}
+    for one in members:
+        for place, checksum in one.metadata.get("Checksums", {}).items():
+            first_checksum, first = seen.setdefault(place, (checksum, one))
+            if checksum != first_checksum:
+                raise InputError(
+                    f"{first.owner} and {one.owner} were analysed with different versions of a shared input ({place}). "
+                    "Run the participant level again for everyone"
+                )
+
+
+def _differences(first: Described, second: Described) -> Iterator[str]:
+    """Between one participant's analyses of two feature sets."""
+    yield from (name for name in _different_settings(first, second) if name not in (*_OF_THE_SET, *_OF_THE_DESIGN))
+    yield from _differences_in_data(first.metadata, second.metadata)
+
+
+def _differences_in_data(first: dict[str, Any], second: dict[str, Any]) -> Iterator[str]:
+    """Between two sidecars of one participant. What either does not record is no difference."""
+    if _runs_behind(first) != _runs_behind(second):
+        yield "their runs"
+    elif "Estimates" in first and "Estimates" in second and first["Estimates"] != second["Estimates"]:
+        yield "their trial estimates"
+    if not same_regions(first, second):
+        yield "the files of their regions"
+
+
+def _runs_behind(metadata: dict[str, Any]) -> list[str]:
+    return [source for source in metadata["Sources"] if source.startswith("bids:")]
+
+
+def _identity(member: Described) -> str | None:
+    return member.subject or member.metadata.get("Patterns")
+
+
+def _different_settings(first: Described, second: Described) -> list[str]:
+    names = sorted({*first.settings, *second.settings} - set(_KEEPING))
+    return [name for name in names if first.settings.get(name) != second.settings.get(name)]

@@ -1,0 +1,85 @@
+"""Shares of an analysis, by regions and by draws, and their joining."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import pandas as pd
+
+from nipype_rsa.core.errors import InputError
+from nipype_rsa.core.inference.p_values import empty_null
+from nipype_rsa.core.results import Result
+from nipype_rsa.core.retained import Predictions, RDMVectors
+from nipype_rsa.io.derivatives import hdf5
+
+_TABLES = ("scores", "folds", "trials")
+_RETAINED = {"predictions": Predictions, "rdm_vectors": RDMVectors}
+COVER_ONCE = "the shares must cover every region and draw once"
+
+
+def save_part(
+    path: Path, analysis: str, regions: np.ndarray, draws: range, observed: Result | None, null: dict[str, np.ndarray]
+) -> None:
+    """``analysis`` is a digest of the data and settings, the same for all shares that belong together."""
+    with hdf5.created(path, "Part") as file:
+        hdf5.put(file, {"analysis": analysis, "regions": regions, "span": [draws.start, draws.stop]})
+        hdf5.put(file.create_group("draws", track_order=True), null)
+        if not observed:
+            return
+        hdf5.put(file, {"settings": observed.settings, "notes": observed.notes})
+        for name in _TABLES:
+            if (table := getattr(observed, name)) is not None:
+                table = table.reset_index() if name == "scores" else table
+                hdf5.put(file.create_group(name, track_order=True), {key: np.asarray(table[key]) for key in table})
+        for name in _RETAINED:
+            if (record := getattr(observed, name)) is not None:
+                hdf5.put_record(file.create_group(name), record)
+
+
+def join_parts(paths: Sequence[str], analysis: str, regions: np.ndarray, n_draws: int, scratch: Path | None) -> Result:
+    """The observed result with its draws, in order of region ID, and as yet without p-values."""
+    _check_cover(paths, analysis, regions, n_draws)
+    tables: dict[str, list[pd.DataFrame]] = {}
+    retained: dict[str, Any] = {}
+    for path in paths:
+        with hdf5.opened(path, "Part") as file:
+            if "scores" in file:
+                settings, notes, tested = hdf5.get(file, "settings"), hdf5.get(file, "notes"), list(file["draws"])
+            for name in set(_TABLES) & set(file):
+                tables.setdefault(name, []).append(_table(file[name]))
+            retained |= {name: hdf5.get_record(file[name], kind) for name, kind in _RETAINED.items() if name in file}
+    joined = {
+        name: pd.concat(parts).sort_values("region", kind="stable", ignore_index=True) for name, parts in tables.items()
+    }
+    scores = joined.pop("scores").set_index("region")
+    null = empty_null(tested, len(scores), n_draws, scratch)
+    for path in paths:
+        with hdf5.opened(path, "Part") as file:
+            rows, (first, stop) = scores.index.get_indexer(file["regions"][:]), hdf5.get(file, "span")
+            for name, draws in file["draws"].items():
+                null[name][rows, first:stop] = draws[:]
+    return Result(scores, settings, notes, null=null or None, **joined, **retained)
+
+
+def _check_cover(paths: Sequence[str], analysis: str, regions: np.ndarray, n_draws: int) -> None:
+    """A missing draw would count as one that the observed score beat."""
+    shares, index = [], pd.Index(regions)
+    for path in paths:
+        with hdf5.opened(path, "Part") as file:
+            if hdf5.get(file, "analysis") != analysis:
+                raise InputError(f"{path}: this share is of other data or settings")
+            shares.append((*hdf5.get(file, "span"), path, index.get_indexer(file["regions"][:])))
+    # The observed scores come with draw 0, so until then a region has reached -1.
+    reached = np.full(len(regions), -1)
+    for first, stop, path, rows in sorted(shares, key=lambda share: share[:2]):
+        if (reached[rows] != (first or -1)).any():
+            raise InputError(f"{path}: {COVER_ONCE}, but those before its draw {first} leave a gap, or overlap with it")
+        reached[rows] = stop
+    if n_short := np.count_nonzero(reached != n_draws):
+        raise InputError(f"{COVER_ONCE}, but {n_short:,} of {len(regions):,} regions do not have {n_draws:,} draws")
+
+
+def _table(group: h5py.Group) -> pd.DataFrame:
+    return pd.DataFrame({name: hdf5.get(group, name) for name in group})

@@ -1,0 +1,1 @@
+"""Trial patterns from any source, each paired with its trial."""

@@ -1,0 +1,1 @@
+"""All about one run but its image: events, confounds and timing."""

@@ -1,0 +1,1 @@
+"""Features, similarity matrices and model RDMs."""

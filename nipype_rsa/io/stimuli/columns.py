@@ -1,0 +1,172 @@
+"""Which columns of a feature table are IDs, which are features, and which are neither."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from nipype_rsa.core.errors import InputError, first_few
+from nipype_rsa.io.tables.formats import Table
+from nipype_rsa.io.tables.identifiers import joined_id, spelling
+from nipype_rsa.io.tables.numbers import NO_NUMBER, as_number, is_number
+from nipype_rsa.io.tables.text_tables import find_column
+
+# What pandas and R call the row numbers that they write or read back.
+_INDEX_NAME = re.compile(r"|Unnamed: 0(\.\d+)*|[Ii]ndex|level_\d+|__index_level_\d+__|row_?(id|names?|number)|#")
+# These are also the names of true features.
+_DOUBTFUL_INDEX_NAME = re.compile(r"X(\.\d+)?|\.\.\.\d+|Unnamed: \d+|[Rr]ow|idx|N[or]\.?")
+_SURE_ID_NAME = re.compile(r"(.*[_. -])?ids?|.*(?-i:[a-z]I[Dd])|stimulus|stim_file|trial_type", re.IGNORECASE)
+_ID_NAME = re.compile(
+    _SURE_ID_NAME.pattern + r"|(stim|stimulus|stimuli|item|image|img|picture|word|concept|condition|name|label)s?"
+    r"[_. -]?(id|no|nr|num|number|idx|index|code)?",
+    re.IGNORECASE,
+)
+# Such as 5 mm, 45%, $3, (1.5) or 1.234,5.
+_QUANTITY = re.compile(r"[-+−(<>~$€£ ]*\d([\d.,'\s]*\d)?(\s*[-%)°$€£]|\s+[^\W\d][\w/]{0,7}|[kmcµ]?[mgsl]|[kM]?Hz|px)?")
+_HOW_TO_CHOOSE = "Call that column id and put it first, or name it with --stimulus-column"
+
+
+@dataclass(frozen=True)
+class Columns:
+    id_name: str
+    ids: list[str]
+    #: The places of the features.
+    features: list[int]
+    #: The names of the other columns, each with its reason.
+    left_out: list[str]
+    #: Columns that are left out and could also name the stimuli.
+    other_ids: list[list[str]]
+    #: Whether the IDs could be no more than row numbers from 0, as pandas writes them.
+    may_count_from_zero: bool
+
+
+def sort_columns(table: Table, id_columns: Sequence[str]) -> Columns:
+    """The IDs are in ``id_columns`` if the table has them all, else in the first column that can hold IDs."""
+    header = table.header
+    if len(header) < 2:
+        raise InputError(
+            "it needs a column of IDs and then columns of numbers, with tabs, commas or semicolons between"
+        )
+    found = [find_column(header, name) for name in id_columns]
+    given = [header.index(name) for name in found if name is not None] if None not in found else []
+    cells = table.texts(sorted({*given, *table.text_places(), *_places_to_inspect(header)}))
+    if not table.lines:
+        raise InputError("it has a header but no rows")
+    reasons = _reasons_to_leave_out(header, cells)
+    id_places = given or [_id_place(header, cells, reasons)]
+
+    ids = []
+    for line, *parts in zip(table.lines, *(cells[place] for place in id_places), strict=True):
+        if not all(parts):
+            raise InputError(f"line {line} has no ID")
+        ids.append(joined_id(parts))
+    # In a square table, a stimulus may be called X or index.
+    stimuli = set(ids) if len(set(ids) & set(header)) > len(header) / 2 else set()
+    may_count_from_zero = not given and reasons.get(id_places[0]) == "row numbers" and "0" in ids
+    reasons = {place: why for place, why in reasons.items() if place not in id_places and header[place] not in stimuli}
+    features = [place for place in range(len(header)) if place not in reasons and place not in id_places]
+    left_out = [
+        f"{header[place] or f'column {place + 1}'} ({why})"
+        for place, why in reasons.items()
+        if header[place] or why != "empty"
+    ]
+    if unnamed := [place + 1 for place in features if not header[place]]:
+        raise InputError(f"its header has no name for column {unnamed[0]}; look for a title above the header")
+    if not features:
+        raise InputError(f"it has no column of numbers beside its IDs, only {first_few(left_out) or 'empty ones'}")
+    # Other IDs cannot stand in for a column that would then be a feature.
+    may_switch = not given and _is_label(header[id_places[0]], cells[id_places[0]])
+    other_ids = [cells[place] for place, why in reasons.items() if may_switch and why in ("text", "IDs")]
+    return Columns(header[id_places[0]], ids, features, left_out, other_ids, may_count_from_zero)
+
+
+def _places_to_inspect(header: list[str]) -> set[int]:
+    """The columns whose names are not those of features, and the first column beside them."""
+    indexes = {
+        place
+        for place, name in enumerate(header)
+        if _INDEX_NAME.fullmatch(name) or _DOUBTFUL_INDEX_NAME.fullmatch(name)
+    }
+    first = next((place for place in range(len(header)) if place not in indexes), 0)
+    return {first, *indexes, *(place for place, name in enumerate(header) if _ID_NAME.fullmatch(name))}
+
+
+def _reasons_to_leave_out(header: list[str], cells: dict[int, list[str]]) -> dict[int, str]:
+    reasons: dict[int, str] = {}
+    for place, column in cells.items():
+        if set(column) <= set(NO_NUMBER):
+            reasons[place] = "empty"
+        elif _is_text(column):
+            reasons[place] = "text"
+        elif _is_leftover_index(header[place], column, is_leading=len(reasons) == place, has_y="Y" in header):
+            reasons[place] = "row numbers"
+        elif _is_label(header[place], column):
+            reasons[place] = "IDs"
+    return reasons
+
+
+def _id_place(header: list[str], cells: dict[int, list[str]], reasons: dict[int, str]) -> int:
+    indexes = [place for place, why in reasons.items() if why == "row numbers"]
+    labels = [place for place, why in reasons.items() if why in ("text", "IDs")]
+    labels.sort(key=lambda place: (not all(cells[place]), not _is_mostly_distinct(cells[place])))
+    first = min((place for place in cells if reasons.get(place) not in ("row numbers", "empty")), default=0)
+    indexes_before = [place for place in indexes if place <= first]
+
+    if indexes_before and set(map(spelling, cells[indexes_before[-1]])) == set(map(spelling, header[first:])):
+        return indexes_before[-1]  # A square table, whose header confirms its row labels.
+    if first not in reasons and (not header[first] or _could_identify(cells[first])):
+        rivals = [place for place in labels if reasons[place] == "IDs"] if labels else indexes_before
+        if rivals and _are_whole(cells[first]):
+            rival = header[rivals[0]] or "its unnamed first column"
+            raise InputError(f"either {rival} or {header[first]} could hold the IDs. {_HOW_TO_CHOOSE}")
+        return first
+    if labels and (_is_mostly_distinct(cells[labels[0]]) or labels[0] == first):
+        return labels[0]
+    return indexes[0] if indexes else first
+
+
+def _is_text(cells: list[str]) -> bool:
+    """Words may include 1984, and numbers may include a typing error, which must not cost their whole column."""
+    distinct = set(cells) - set(NO_NUMBER)
+    n_numbers = sum(is_number(cell) or bool(_QUANTITY.fullmatch(cell)) for cell in distinct)
+    return n_numbers < len(distinct) / 2
+
+
+def _is_label(name: str, cells: list[str]) -> bool:
+    """Text, or numbers under a name for IDs."""
+    if _is_text(cells) or (_SURE_ID_NAME.fullmatch(name) and _is_mostly_distinct(cells)):
+        return True
+    return bool(_ID_NAME.fullmatch(name)) and _could_identify(cells)
+
+
+def _could_identify(cells: list[str]) -> bool:
+    """Whether a column of numbers, perhaps with some words, has no fractions and more values than 0 and 1."""
+    numbers = [cell for cell in cells if is_number(cell)]
+    return _are_whole(numbers) and _is_mostly_distinct(cells) and max(_numbers(numbers)) > 1
+
+
+def _is_leftover_index(name: str, cells: list[str], is_leading: bool, has_y: bool) -> bool:
+    if not _are_whole(cells):
+        return False
+    if _INDEX_NAME.fullmatch(name):
+        return True
+    if not _DOUBTFUL_INDEX_NAME.fullmatch(name):
+        return False
+    numbers = set(_numbers(cells))
+    counts_rows = len(numbers) == len(cells) and max(numbers) <= len(cells)
+    if name == "X" and has_y:
+        return counts_rows
+    return len(numbers) == len(cells) or (is_leading and _could_identify(cells))
+
+
+def _numbers(cells: list[str]) -> list[float]:
+    return [number for cell in cells if cell not in NO_NUMBER and (number := as_number(cell)) is not None]
+
+
+def _are_whole(cells: list[str]) -> bool:
+    filled = [cell for cell in cells if cell not in NO_NUMBER]
+    return bool(filled) and all(spelling(cell).isdigit() for cell in filled)
+
+
+def _is_mostly_distinct(cells: list[str]) -> bool:
+    """Rows may be repeated, so IDs need not all differ."""
+    return len(set(cells) - {""}) >= len(cells) / 2
