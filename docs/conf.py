@@ -2,6 +2,7 @@
 
 import contextlib
 import runpy
+import shutil
 import tempfile
 from pathlib import Path
 
@@ -24,10 +25,14 @@ autodoc_typehints = "none"
 graphviz_output_format = "svg"
 
 (generated := Path(__file__).absolute().with_name("_generated")).mkdir(exist_ok=True)
-with contextlib.chdir(generated):
-    runpy.run_path(str(generated.parent / "tutorial.py"))
 with tempfile.TemporaryDirectory() as folder:
-    study = write_example(Path(folder, "study"), n_participants=1)
+    study = write_example(Path(folder, "pictures"))
+    with contextlib.chdir(folder):
+        runpy.run_path(str(generated.parent / "tutorial.py"))
+    for figure in Path(folder).glob("*.png"):
+        shutil.copy(figure, generated)
     features, two_runs = {"semantic": study / "code/features/semantic.tsv"}, {"run": [1, 2]}
-    workflow = init_feature_rsa_wf(study, Path(folder, "out"), features=features, bids_filters=two_runs)
+    workflow = init_feature_rsa_wf(
+        study, Path(folder, "out"), participant_label="01", features=features, bids_filters=two_runs
+    )
     workflow.write_hierarchical_dotfile(generated / "workflow.dot", simple_form=True)

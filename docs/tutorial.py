@@ -1,20 +1,28 @@
-"""The tutorial's Python example. Building the manual runs it."""
+"""The tutorial's Python example. Building the manual runs it, in a folder that holds the example study."""
 
-import numpy as np
+from pathlib import Path
 
-from nipype_rsa import FeatureDesign, FeatureModel, Regions, permutation_test
-from nipype_rsa.reports import plot_null, plot_scores
+import pandas as pd
 
-rng = np.random.default_rng(0)
-features, runs = rng.standard_normal((120, 8)), np.repeat([1, 2, 3, 4], 30)
-patterns = rng.standard_normal((120, 90))
-patterns[:, :30] += features @ rng.normal(0, 0.15, (8, 30))
+from nipype_rsa import analyze, estimate_trials, group_test
 
-design = FeatureDesign(features, blocks=runs)
-model = FeatureModel(method="ridge", lambda_selection="blocked")
-regions = Regions.from_labels(np.repeat([1, 2, 3], 30))
-result = permutation_test(patterns, design, model, regions, n_permutations=199)
+study = Path("pictures")
+features = pd.read_csv(study / "code/features/semantic.tsv", sep="\t", index_col="stimulus")
+atlas = next(study.glob("code/atlas/*.nii.gz"))
 
-print(result.scores[["pattern_rank_percentile", "pfwe_pattern_rank_percentile"]])
-plot_scores(result).savefig("scores.png")
-plot_null(result).savefig("null.png")
+results = []
+for participant in sorted(study.glob("sub-*")):
+    preprocessed = study / "derivatives/fmriprep" / participant.name / "func"
+    patterns, trials = estimate_trials(
+        bold=sorted(preprocessed.glob("*_bold.nii.gz")),
+        events=sorted(participant.glob("func/*_events.tsv")),
+        mask=sorted(preprocessed.glob("*_mask.nii.gz")),
+        confounds_file=sorted(preprocessed.glob("*_timeseries.tsv")),
+    )
+    results.append(analyze(patterns, trials, features, atlas, n_permutations=99))
+
+group = group_test(results)
+print(group)
+group.plot().savefig("scores.png")
+group.plot_brain().savefig("brain.png")
+group.to_img("pattern_rank_percentile").to_filename("rank.nii.gz")

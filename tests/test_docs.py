@@ -3,6 +3,7 @@
 The README's set-up commands are run by .ci/run.
 """
 
+import doctest
 import os
 import re
 import runpy
@@ -22,7 +23,7 @@ import nipype_rsa as nr
 from nipype_rsa.cli.main import main
 from nipype_rsa.core.limits import LIMITS
 from tests.cli.test_kinds_of_study import write_meshes, write_surface_runs
-from tests.studies import ATLAS, SEMANTIC, edit_table
+from tests.studies import ATLAS, SEMANTIC, edit_table, the
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"(?<!-->\n)^```(bash|python)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -85,6 +86,18 @@ def test_page(page, monkeypatch, rng):
         else:
             for line in code.replace("\\\n", " ").splitlines():
                 run_command(line, monkeypatch)
+    if page.name == "tutorial.md":
+        in_python = runpy.run_path(str(ROOT / "docs/tutorial.py"))["group"].scores
+        by_command = nr.load_result(the(Path("results/group"), "*model-semantic_metrics.tsv")).scores
+        pd.testing.assert_frame_equal(in_python, by_command, check_dtype=False, atol=1e-9)
+
+
+@pytest.mark.parametrize("name", [name for name in nr.__all__ if ">>>" in (getattr(nr, name).__doc__ or "")])
+def test_the_examples_in_docstrings(name):
+    runner, known = doctest.DocTestRunner(), {"np": np, "pd": pd} | {name: getattr(nr, name) for name in nr.__all__}
+    for example in doctest.DocTestFinder(recurse=False).find(known[name], name, globs=known):
+        runner.run(example)
+    assert runner.tries and not runner.failures
 
 
 @pytest.mark.usefixtures("slurm", "users_folder")

@@ -103,6 +103,16 @@ def analyze(
         Show a progress bar once the work has taken two seconds.
     **options
         Named as the flags are, such as ``n_permutations=1000``, ``method="pls"`` or ``cv="stimulus"``.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> features = pd.DataFrame(rng.normal(size=(40, 3)), index=[f"word{k}" for k in range(40)])
+    >>> trials = pd.DataFrame({"stimulus": features.index, "run": np.repeat([1, 2, 3, 4], 10)})
+    >>> patterns = features.to_numpy() @ rng.normal(size=(3, 20)) + rng.normal(size=(40, 20))
+    >>> result = analyze(patterns, trials, features, n_permutations=19)
+    >>> print(result["brain"]["p_pattern_rank_percentile"])
+    0.05
     """
     options = checked_options(options, *_FEATURE_OPTIONS)
     choice = region_choice(atlas, atlas_labels, searchlight, mesh)
@@ -153,7 +163,17 @@ def analyze_time_series(
     lags : list of float
         Delays in seconds, in place of the HRF.
 
+    Notes
+    -----
     Other arguments are those of `estimate_trials` and `analyze`.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> features = pd.DataFrame({"time": np.arange(600), "loudness": rng.normal(size=600)})
+    >>> bold = rng.normal(100, 1, size=(300, 20))
+    >>> analyze_time_series(bold, features, repetition_time=2, start_time=0).settings["folds"]
+    '5 contiguous blocks, 15 volumes apart from their training sets'
     """
     options = checked_options(options, TrialModel, *_FEATURE_OPTIONS, without=("trial_model", "noise_model"))
     models, workers = dict(_by_name(features, "features")), Workers(n_jobs, progress)
@@ -202,7 +222,18 @@ def analyze_rdms(
     **options
         Such as ``rdm_metric="crossnobis"``, ``rsa_method="tau-a"`` or ``n_permutations=1000``.
 
+    Notes
+    -----
     Other arguments are those of `analyze`.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> shapes = pd.DataFrame(rng.normal(size=(8, 3)), index=list("abcdefgh"))
+    >>> trials = pd.DataFrame({"stimulus": list("abcdefgh") * 4, "run": np.repeat([1, 2, 3, 4], 8)})
+    >>> result = analyze_rdms(rng.normal(size=(32, 20)), trials, {"shape": model_rdm(shapes)})
+    >>> result.measures, result.settings["rdm_metric"]
+    (['shape'], 'crossnobis')
     """
     groups = RDMOptions, ComparisonOptions, PermutationOptions
     recipe = RSARecipe(

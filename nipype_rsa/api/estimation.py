@@ -66,6 +66,14 @@ def estimate_trials(
         For each run, an image with a map for each trial and NaN outside the mask; or an array, if the run was one.
     trials : DataFrame
         A row for each map: its ``run`` from 1, its ``stimulus``, its ``onset``, and the events' other columns.
+
+    Examples
+    --------
+    >>> events = pd.DataFrame({"onset": [10, 30, 50], "duration": 2, "stimulus": ["cat", "dog", "owl"]})
+    >>> bold = np.random.default_rng(0).normal(100, 1, size=(40, 20))
+    >>> patterns, trials = estimate_trials(bold, events, repetition_time=2, start_time=0)
+    >>> patterns[0].shape, list(trials)
+    ((3, 20), ['run', 'stimulus', 'onset', 'duration'])
     """
     runs = open_runs(bold, mask, confounds_file, repetition_time, checked_options(options, TrialModel))
     all_events = _read_events(events, len(runs), texts(stimulus_column), texts(select))

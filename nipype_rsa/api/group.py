@@ -56,6 +56,15 @@ def group_test(
         For TFCE on the surface; by default that of the first result.
     rdm_files : list of path
         Each participant's ``_relmat.h5``, for the noise ceilings of standard RSA.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> features = pd.DataFrame(rng.normal(size=(40, 3)), index=[f"word{k}" for k in range(40)])
+    >>> trials = pd.DataFrame({"stimulus": features.index, "run": np.repeat([1, 2, 3, 4], 10)})
+    >>> results = [analyze(rng.normal(size=(40, 20)), trials, features, n_permutations=19) for _ in range(6)]
+    >>> group_test(results).metadata["HoldsFor"]
+    'new participants and stimuli'
     """
     if isinstance(results, Mapping) and isinstance(baseline, Mapping):
         if results.keys() != baseline.keys():

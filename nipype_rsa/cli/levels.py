@@ -9,7 +9,7 @@ from nipype_rsa.cli.choices import group_choices, ignored_by_group, study_of
 from nipype_rsa.cli.runner import Runner
 from nipype_rsa.io.derivatives.dataset import check_ours, check_writable
 from nipype_rsa.io.derivatives.publishing import mark_unfinished
-from nipype_rsa.workflows.group import init_group_wf
+from nipype_rsa.workflows.group import init_group_wf, supersede_failed
 from nipype_rsa.workflows.jobs import asked_analyses
 from nipype_rsa.workflows.participant import init_study_wf, participant_wf_name
 from nipype_rsa.workflows.plan import ParticipantPlan, plan_study
@@ -50,7 +50,9 @@ def group(arguments: Namespace, command: str) -> int:
         print("\n".join(f"Would run {name}" for name in workflow.list_node_names() if not name.startswith("publish_")))
         return 0
     with runner.session(["group"]):
-        failures = [failure.cause for failure in runner.run(workflow, "Group")]
+        failed = runner.run(workflow, "Group")
+        supersede_failed(workflow, [failure.node.name for failure in failed])
+        failures = [failure.cause for failure in failed]
         reports = init_reports_wf(output_dir, {"": failures}, command=command, mesh=arguments.mesh)
         failures += [failure.cause for failure in runner.run(reports, "Report", local=True)]
         runner.say(summary.group_lines(output_dir))

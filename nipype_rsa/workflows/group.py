@@ -1,7 +1,7 @@
 """The group level."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -14,9 +14,9 @@ from nipype_rsa.interfaces.group_test import GroupTest
 from nipype_rsa.interfaces.publish import Publish
 from nipype_rsa.io.bids.discovery import choose, participants_in
 from nipype_rsa.io.derivatives.keys import Key
-from nipype_rsa.io.derivatives.likeness import check_alike, has_ceilings, rdms_fit, why_not_comparable
+from nipype_rsa.io.derivatives.likeness import check_alike, check_same_clock, has_ceilings, rdms_fit, why_not_comparable
 from nipype_rsa.io.derivatives.outputs import file_family
-from nipype_rsa.io.derivatives.publishing import unfinished_mark
+from nipype_rsa.io.derivatives.publishing import supersede, unfinished_mark
 from nipype_rsa.io.derivatives.stored import Stored, check_none_lost, collect, scored
 from nipype_rsa.io.names import SPACE_ENTITIES, entities, joined, stem
 from nipype_rsa.workflows import sizing
@@ -75,6 +75,13 @@ def init_group_wf(
     return workflow
 
 
+def supersede_failed(workflow: Workflow, failed: Iterable[str]) -> None:
+    """Put away the earlier results of these nodes' tests, which would pass for current ones."""
+    for publish in filter(None, (workflow.get_node(f"publish_{name}") for name in failed)):
+        output_dir = Path(publish.inputs.output_dir)
+        supersede(output_dir, {path for pattern in publish.inputs.family for path in output_dir.glob(pattern)})
+
+
 def _subjects(output_dir: Path, labels: Sequence[str]) -> list[str]:
     present, labels = participants_in(output_dir), [label.removeprefix("sub-") for label in labels]
     if unknown := [label for label in labels if label not in present]:
@@ -126,6 +133,7 @@ def _cohorts(stored: list[Stored], output_dir: Path) -> dict[Key, dict[str, Stor
                     "may be out of date. Run it again, or choose the others with --participant-label"
                 )
             check_alike(list(members.values()))
+            check_same_clock(list(members.values()), [one for one in stored if one.key.kind == "run"])
     if problems:
         raise InputError("\n".join(problems))
     return cohorts

@@ -36,9 +36,9 @@ def gifti(path, rows, names=None):
     image.to_filename(path)
 
 
-def write_surface_runs(study, series_of):
+def write_surface_runs(study, series_of, subject="01"):
     """GIFTI of each run, from (2 × n_vertices, n_volumes) series."""
-    for bold in derived(study, "*preproc_bold.nii.gz"):
+    for bold in derived(study, "*preproc_bold.nii.gz", subject):
         for side, half in zip("LR", np.split(series_of(nib.load(bold).get_fdata(dtype=np.float32)), 2), strict=True):
             name = f"{bold.name.split('_space')[0]}_hemi-{side}_space-fsaverage5_bold"
             gifti(bold.with_name(f"{name}.func.gii"), half.T.copy())

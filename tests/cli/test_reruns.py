@@ -356,10 +356,13 @@ assert dot(np.ones(3), np.ones(3)) == 3
 
 
 @quick
-def test_one_atlas_never_serves_several_participants_own_spaces(app, study, tmp_path):
+@pytest.mark.parametrize("as_folder", [False, True])
+def test_one_atlas_never_serves_several_participants_own_spaces(app, study, tmp_path, as_folder):
     for path in study.glob("derivatives/**/*space-MNI*"):
         path.rename(path.with_name(path.name.replace("MNI152NLin2009cAsym", "T1w")))
-    choices = "--features", study / SEMANTIC, "--atlas", shutil.copy(study / ATLAS, tmp_path / "rois.nii.gz")
+    (tmp_path / "rois").mkdir()
+    atlas = shutil.copy(study / ATLAS, tmp_path / "rois/rois.nii.gz")
+    choices = "--features", study / SEMANTIC, "--atlas", atlas.parent if as_folder else atlas
     assert "one file for several participants" in app(study, tmp_path / "out", *choices, status=1)
     for label in (ONE, TWO):
         app(study, tmp_path / "out", *choices, *label)
@@ -370,3 +373,32 @@ def test_the_dry_run_counts_the_features_and_names_other_columns(app, study, tmp
     edit_table(study / SEMANTIC, lambda t: t.assign(kind="picture"))
     printed = app(study, tmp_path, *flags(study, *ONE, "--dry-run"))
     assert "6 features; 6 regions" in printed and "are not features: kind (text)" in printed
+
+
+@quick
+def test_a_group_test_that_fails_leaves_no_earlier_result(app, example, analysed, tmp_path):
+    out = Path(shutil.copytree(analysed, tmp_path / "out", ignore=shutil.ignore_patterns(".work")))
+    app(example, out, level="group")
+    cut(500)(the(out, "sub-03/func/*lobes*null_metrics.h5"))
+    app(example, out, "--participant-label", "02", "03", level="group", status=1)
+    assert not list(out.glob("group/*lobes*")) and list(out.glob("logs/superseded/*/*lobes*_metrics.tsv"))
+
+
+@quick
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("", "", ""),
+        ('"StartTime": 0.96', '"StartTime": 0', "took StartTime to be 0.96 s for sub-02 and 0 s for sub-03"),
+        ('"n_folds": 4', '"n_folds": 3', "n_folds is 4 for sub-01 but 3 for sub-03"),
+        ('"n_features": ', '"n_features": 1', "n_features is"),
+        ("\tleft_temporal", "\tshifted", "left_temporal for sub-01 but shifted for sub-03"),
+    ],
+)
+def test_results_of_another_version_join_only_if_they_read_the_study_alike(
+    app, example, analysed, tmp_path, old, new, cause
+):
+    out = Path(shutil.copytree(analysed, tmp_path / "out", ignore=shutil.ignore_patterns(".work")))
+    for path in (*out.glob("sub-03/func/*.json"), *out.glob("sub-03/func/*.tsv")):
+        path.write_text(path.read_text().replace(f'"{nr.__version__}"', '"0.1.0.dev0"').replace(old, new))
+    assert cause in app(example, out, level="group", status=int(bool(cause)))

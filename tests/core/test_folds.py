@@ -117,3 +117,13 @@ def test_a_dataframe_that_may_be_paired_wrongly_never_passes_in_silence(rng):
         FeatureDesign(named, blocks, named.index + ".png")
     with pytest.warns(AnalysisWarning, match="Give FeatureDesign the stimuli"):
         feature_rsa(rng.random((12, 4)), FeatureDesign(named, blocks))
+
+
+def test_ids_in_a_column_or_in_the_index_of_the_blocks_join_too(rng):
+    values, shown, blocks = rng.random((12, 3)), rng.permutation(12), np.arange(12) % 3
+    as_read = pd.DataFrame(values).assign(stimulus=100 + np.arange(12))
+    np.testing.assert_array_equal(FeatureDesign(as_read, blocks, 100 + shown).features, values[shown])
+    named = pd.DataFrame(values, list("abcdefghijkl"))
+    design = FeatureDesign(named, pd.Series(blocks, named.index[shown]))
+    assert (design.features == values[shown]).all() and not design.warnings
+    assert "Give FeatureDesign the stimuli" in FeatureDesign.from_similarity(named @ named.T, blocks).warnings[0]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nipype_rsa.core.design.joining import is_indexed_by_id, rows_for_trials
+from nipype_rsa.core.design.joining import in_order_of, is_indexed_by_id, rows_for_trials
 from nipype_rsa.core.design.rows import Rows, Trials
 from nipype_rsa.core.design.splitter import Fold, HeldOutGroups, Splitter
 from nipype_rsa.core.errors import InputError, count, first_few
@@ -101,8 +101,12 @@ class FeatureDesign(Design):
         cv: Any = None,
         hold_out_stimuli: bool = False,
     ) -> None:
+        is_unjoined = False
         if isinstance(features, pd.DataFrame) and stimuli is not None:
             features = rows_for_trials(features, as_labels(stimuli, len(stimuli), "stimuli"))
+        elif is_indexed_by_id(features):
+            aligned = in_order_of(features, blocks)
+            features, is_unjoined = (features, True) if aligned is None else (aligned, False)
         n_trials = _checked_shape(features)[0]
         block_labels = as_labels(blocks, n_trials, "blocks")
         run_labels = block_labels if runs is None else as_labels(runs, n_trials, "runs")
@@ -114,7 +118,7 @@ class FeatureDesign(Design):
         outer = None if cv is None else _listed_splits(cv, features, shown or block_labels, block_labels)
         separation = HeldOutGroups(shown) if shown and hold_out_stimuli else None
         super().__init__(features, Splitter(Rows(Trials(shown, run_labels)), block_labels, outer, separation))
-        if stimuli is None and is_indexed_by_id(features) and not features.index.equals(getattr(blocks, "index", None)):
+        if is_unjoined:
             self.warnings.append(_UNJOINED)
 
     @classmethod
@@ -134,7 +138,10 @@ class FeatureDesign(Design):
                 return _SimilarityFeatureDesign(features, blocks, **design)
             if not isinstance(similarity.index, pd.RangeIndex):
                 raise InputError(f"the similarity matrix lacks these stimuli: {first_few(unknown)}")
-        return _SimilarityFeatureDesign(similarity_features(similarity, k), blocks, **design)
+        dimensions = similarity_features(similarity, k)
+        if stimuli is None and is_indexed_by_id(similarity):
+            dimensions = pd.DataFrame(dimensions, similarity.index)
+        return _SimilarityFeatureDesign(dimensions, blocks, **design)
 
 
 class SimilarityDesign(Design):

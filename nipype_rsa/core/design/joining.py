@@ -9,6 +9,7 @@ from nipype_rsa.core.errors import InputError, count, first_few
 from nipype_rsa.core.labels import Labels
 from nipype_rsa.core.limits import check_limit
 
+_ID_COLUMNS = ("stimulus", "stimuli", "stim_file", "trial_type", "id", "item", "unnamed: 0")
 _BY_POSITION = "If its rows are the trials, in order, give features.reset_index(drop=True)"
 
 
@@ -21,6 +22,7 @@ def is_indexed_by_id(features: Any) -> bool:
 
 def rows_for_trials(features: pd.DataFrame, stimuli: Labels) -> pd.DataFrame:
     """A row for each trial: by ID if the index names stimuli, and as they stand if it only numbers the trials."""
+    features = _indexed_by_id_column(features, stimuli)
     index, n_trials = features.index, len(stimuli.codes)
     if len(index) == n_trials and index.name is None and index.equals(pd.RangeIndex(n_trials)):
         return features
@@ -49,6 +51,21 @@ def rows_for_trials(features: pd.DataFrame, stimuli: Labels) -> pd.DataFrame:
     return features.iloc[ids.get_indexer(shown)[stimuli.codes]]
 
 
-def _as_text(labels: pd.Index | np.ndarray) -> pd.Index:
+def in_order_of(features: pd.DataFrame, labels: Any) -> pd.DataFrame | None:
+    """The rows in the order of a Series that has the same index, or None if these labels are no such Series."""
+    if not isinstance(labels, pd.Series) or len(labels) != len(features) or not labels.index.is_unique:
+        return None
+    return features.loc[labels.index] if labels.index.isin(features.index).all() else None
+
+
+def _indexed_by_id_column(features: pd.DataFrame, stimuli: Labels) -> pd.DataFrame:
+    """A table that was read without ``index_col`` has its IDs in a column."""
+    for name in () if is_indexed_by_id(features) else features.columns:
+        if str(name).casefold() in _ID_COLUMNS and _as_text(stimuli.names).isin(_as_text(features[name])).all():
+            return features.set_index(name)
+    return features
+
+
+def _as_text(labels: pd.Index | pd.Series | np.ndarray) -> pd.Index:
     """So that 7, 7.0 and "7" are one ID."""
     return pd.Index([str(int(label) if isinstance(label, float) and label.is_integer() else label) for label in labels])

@@ -4,11 +4,15 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
+from nipype_rsa._version import __version__
 from nipype_rsa.core.errors import InputError, blame, first_few, repeated
 from nipype_rsa.core.options.metrics import METRICS
 from nipype_rsa.io.derivatives.keys import Described
 from nipype_rsa.io.derivatives.provenance import same_regions
 from nipype_rsa.io.derivatives.stored import read_sidecar
+from nipype_rsa.io.images.atlases import ATLAS_FORMATS
 
 NATIVE_SPACES = ("T1w", "T2w", "anat", "individual", "fsnative")
 # These change no score.
@@ -20,6 +24,7 @@ _OF_THE_TRIALS = ("folds", "n_folds", "n_trials", "gap_volumes", "stimuli_repeat
 _OF_THE_DESIGN = ("draws_id", "permutation_scheme", "n_features")
 # What may differ between two feature sets that are compared.
 _OF_THE_SET = ("features", "similarity", "similarity_k", "feature_standardize")
+_RUN_AGAIN = "Run the participant level again for everyone"
 
 
 def check_alike(members: Sequence[Described]) -> None:
@@ -48,10 +53,22 @@ def check_alike(members: Sequence[Described]) -> None:
             if not first.key.atlas:
                 _check_same_maps(first, other)
         _check_same_files(members)
-        if first.key.space in NATIVE_SPACES and "sha256" in (first.settings.get("atlas") or ""):
+        _check_same_names(members)
+        if first.key.space in NATIVE_SPACES and _share_an_atlas(members):
             raise InputError(
                 f"one atlas file was used in every participant's own space, {first.key.space}; each needs their own"
             )
+
+
+def check_same_clock(members: Sequence[Described], runs: Sequence[Described]) -> None:
+    """Refuse participants whose first volumes were timed otherwise by another version, given the runs of them all."""
+    subjects, scope = {one.subject for one in members}, members[0].key.scope
+    starts: dict[str, dict[float, str]] = {}
+    for run in (run for run in runs if run.subject in subjects and run.key.scope == scope):
+        starts.setdefault(run.metadata["PackageVersion"], {})[run.metadata["StartTime"]] = run.owner
+    if len(starts) > 1 and not set.intersection(*map(set, starts.values())):
+        found = [f"{start:g} s for {owner}" for own in starts.values() for start, owner in list(own.items())[:1]]
+        raise InputError(f"different versions of nipype_rsa took StartTime to be {' and '.join(found)}. {_RUN_AGAIN}")
 
 
 def check_paired(members: Sequence[Described], baseline: Sequence[Described]) -> None:
@@ -103,7 +120,34 @@ def _chosen_by_user(members: Sequence[Described]) -> set[str]:
     chosen = {name for one in members for name in one.metadata.get("Chosen", ()) if name in _AUTOMATIC}
     if any(one.settings.get("permutation_scheme") == "predictions" for one in members):
         chosen.add("permutation_scheme")
+    if len({one.metadata.get("PackageVersion", __version__) for one in members}) > 1:
+        # With the same trials or the same file, only a choice or the version itself can make these differ.
+        if len({one.settings.get("n_trials") for one in members}) == 1:
+            chosen.add("n_folds")
+        if _is_one_file(members[0].settings.get("features")):
+            chosen.add("n_features")
     return chosen
+
+
+def _is_one_file(setting: str | None) -> bool:
+    return "sha256" in (setting or "")
+
+
+def _share_an_atlas(members: Sequence[Described]) -> bool:
+    first, second = (set(one.metadata.get("Checksums", ())) for one in members[:2])
+    images = [place for place in first & second if place.startswith("atlas: ") and place.endswith(ATLAS_FORMATS)]
+    return bool(images) or _is_one_file(members[0].settings.get("atlas"))
+
+
+def _check_same_names(members: Sequence[Described]) -> None:
+    """Regions are matched by name, so one atlas must have given everyone the same."""
+    first = members[0]
+    if not _is_one_file(first.settings.get("atlas")):
+        return
+    for other in members[1:]:
+        names = pd.concat([first.scores["name"], other.scores["name"]], axis=1, join="inner", keys=["own", "other"])
+        for region, own, rival in names[names["own"] != names["other"]].itertuples():
+            raise InputError(f"region {region} is {own} for {first.owner} but {rival} for {other.owner}. {_RUN_AGAIN}")
 
 
 def _check_same_maps(first: Described, other: Described) -> None:
@@ -133,7 +177,7 @@ def _check_same_files(members: Sequence[Described]) -> None:
             if checksum != first_checksum:
                 raise InputError(
                     f"{first.owner} and {one.owner} were analysed with different versions of a shared input ({place}). "
-                    "Run the participant level again for everyone"
+                    + _RUN_AGAIN
                 )
 
 

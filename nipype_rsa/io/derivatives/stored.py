@@ -103,7 +103,7 @@ class Stored:
     @property
     def images(self) -> list[Path]:
         """The left hemisphere's file stands for both."""
-        images = [path for path in self.files if stem(path).endswith(("_statmap", "_dseg"))]
+        images = [path for path in self.files if stem(path).endswith(("statmap", "dseg"))]
         return [path for path in images if entities(path).get("hemi", "L") == "L"]
 
     @cached_property

@@ -19,7 +19,7 @@ from nipype_rsa.io.images.spaces import check_space_of
 from nipype_rsa.io.names import natural_order, stem, surface_files
 from nipype_rsa.io.sources import InMemory, Source, path_of
 
-_IMAGES = (".nii", ".nii.gz", ".mgz", ".gii", ".annot")
+ATLAS_FORMATS = (".nii", ".nii.gz", ".mgz", ".gii", ".annot")
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +92,7 @@ def atlas_files(spec: str | Path) -> list[Path]:
     if path.is_file() or not (path.is_dir() or glob.has_magic(str(spec))):
         return [path]
     found = path.iterdir() if path.is_dir() else map(Path, glob.glob(str(spec)))  # noqa: PTH207
-    images = [file for file in found if file.name.endswith(_IMAGES) and not file.name.startswith(".")]
+    images = [file for file in found if file.name.endswith(ATLAS_FORMATS) and not file.name.startswith(".")]
     files = {next(iter(surface_files(file)), file) for file in images}
     if not files:
         raise InputError(f"{spec}: it holds or matches no image")
