@@ -12,6 +12,8 @@ from nipype_rsa.io.tables.text_tables import find_column, numeric_column
 OFFSET_COLUMN = "film_offset"
 # Features may stop this share of a film before its end, as the words of a story do.
 _SLACK = 0.1
+# A gap of up to so many seconds may be a silence in the film, as between a story's music and its text.
+_BRIEF_GAP = 10
 
 
 def film_offsets(events: Events, lengths: Mapping[str, float], t_r: float) -> np.ndarray:
@@ -57,4 +59,17 @@ def _plays_on(events: Events, rows: np.ndarray, length: float | None, t_r: float
         may_have_paused = abs(durations.sum() - length) <= slack
         return False if equally_long and not may_have_paused else None
     may_repeat_an_excerpt = equally_long and selected.sum() > 1 and span < length - slack
-    return None if may_repeat_an_excerpt else True
+    return None if may_repeat_an_excerpt or _gaps_may_be_pauses(events, rows, length, slack, t_r) else True
+
+
+def _gaps_may_be_pauses(events: Events, rows: np.ndarray, length: float, slack: float, t_r: float) -> bool:
+    """Whether the film may have stood still between rows that would also fit into one unbroken showing."""
+    onsets = events.onsets[rows]
+    ends = np.maximum.accumulate(onsets + events.durations[rows])
+    gaps, span = np.maximum(onsets[1:] - ends[:-1], 0), ends[-1] - onsets[0]
+    if gaps.sum() <= t_r or abs(span - length) <= t_r:
+        return False
+    misfit_if_paused = abs(span - gaps.sum() - length)
+    if gaps.max() <= _BRIEF_GAP:
+        return bool(misfit_if_paused <= t_r)
+    return bool(misfit_if_paused <= slack or span < length - slack)
