@@ -13,6 +13,7 @@ from scipy.io import savemat
 
 from nipype_rsa import InputError
 from nipype_rsa.core.limits import LIMITS
+from nipype_rsa.io.sources import InMemory
 from nipype_rsa.io.stimuli.features import feature_files, open_stimulus_table
 from nipype_rsa.io.tables import formats as table_formats
 
@@ -216,3 +217,45 @@ def test_float_ids_in_arrays(tmp_path):
     np.savez(tmp_path / "rounded.npz", ids=np.float32([20_240_101, 1, 2, 3]), x=VALUES)
     with pytest.raises(InputError, match="may be rounded"):
         open_stimulus_table(tmp_path / "rounded.npz")
+
+
+def with_columns(tmp_path, place, **columns):
+    table = TABLE.reset_index()
+    for name, cells in reversed(columns.items()):
+        table.insert(place, name, cells)
+    table.to_csv(tmp_path / "f.csv", index=False)
+    return tmp_path / "f.csv"
+
+
+@pytest.mark.parametrize("name", ["V1", "Var1", "Column1", "INDEX", "row_nr"])
+@pytest.mark.parametrize("numbers", [[1, 2, 3, 4], [0, 5, 2, 9]])
+def test_a_leading_counter_gives_way_to_the_stimulus_column(tmp_path, name, numbers):
+    source = check(with_columns(tmp_path, 0, **{name: numbers}))
+    assert (source.id_name, source.left_out) == ("stimulus", [f"{name} (row numbers)"])
+
+
+def test_made_up_names_may_be_those_of_ids_and_features(tmp_path):
+    TABLE.set_axis(["V1", "V2", "V3"], axis=1).to_csv(tmp_path / "f.csv")
+    check(tmp_path / "f.csv")
+    TABLE.set_axis(["V2", "V3", "V4"], axis=1).set_axis(NUMBERS).to_csv(tmp_path / "g.csv", index_label="V1")
+    check(tmp_path / "g.csv", NUMBERS)
+
+
+@pytest.mark.parametrize("place", [0, 1])
+def test_indicators_named_like_an_index_are_features(tmp_path, place):
+    indicators = dict(zip(["index", "level_1", "level_2", "level_3"], np.eye(4, dtype=int), strict=True))
+    features = open_stimulus_table(with_columns(tmp_path, place, **indicators)).features(IDS)
+    np.testing.assert_array_equal(features, np.hstack([np.eye(4), VALUES]))
+
+
+def test_the_levels_of_an_index_are_left_out(tmp_path):
+    source = check(with_columns(tmp_path, 0, level_0=[0, 0, 0, 1], level_1=[0, 1, 2, 0]))
+    assert source.left_out == ["level_0 (row numbers)", "level_1 (row numbers)"]
+
+
+@pytest.mark.parametrize(("true", "false"), [("T", "F"), ("yes", "no"), ("Yes", "NO"), ("Y", "N")])
+def test_truth_words_are_features(tmp_path, true, false):
+    table = TABLE.assign(alive=[true, false, true, false], sex=list("MFFM"))
+    table.to_csv(tmp_path / "f.csv")
+    assert check(tmp_path / "f.csv").left_out == check(InMemory("features", table)).left_out == ["sex (text)"]
+    assert open_stimulus_table(InMemory("features", table[["alive"]])).features(IDS)["alive"].tolist() == [1, 0, 1, 0]

@@ -21,7 +21,7 @@ from nipype_rsa.io.stimuli.arrays import READERS, Variable
 from nipype_rsa.io.stimuli.columns import sort_columns
 from nipype_rsa.io.stimuli.word_vectors import holds_vectors, read_vectors
 from nipype_rsa.io.tables.cells import open_text
-from nipype_rsa.io.tables.formats import TABLE_READERS, FrameTable, Table, text_table
+from nipype_rsa.io.tables.formats import TABLE_READERS, FrameTable, Table, open_table
 from nipype_rsa.io.tables.identifiers import id_text, match_ids
 from nipype_rsa.io.tables.text_tables import find_column, frame_of
 
@@ -170,7 +170,7 @@ def _without_repeats(
 @lru_cache(maxsize=8)
 def _open_table(file_state: FileState, id_columns: tuple[str, ...]) -> StimulusTable:
     path = Path(file_state.path)
-    return _from_table(path, TABLE_READERS.get(path.suffix.lower(), text_table)(path), id_columns)
+    return _from_table(path, open_table(path), id_columns)
 
 
 def _from_frame(source: InMemory, id_columns: Sequence[str]) -> StimulusTable:
@@ -189,7 +189,7 @@ def _from_frame(source: InMemory, id_columns: Sequence[str]) -> StimulusTable:
 def _from_table(source: Source, table: Table, id_columns: Sequence[str]) -> StimulusTable:
     columns = sort_columns(table, id_columns)
     names = [table.header[place] for place in columns.features]
-    values = Variable((len(columns.ids), len(names)), partial(table.numbers, columns.features))
+    values = Variable((len(columns.ids), len(names)), partial(columns.contents.numbers, columns.features))
     ambiguities = columns.other_ids, columns.may_count_from_zero
     return StimulusTable(source, columns.id_name, columns.ids, names, values, columns.left_out, *ambiguities)
 

@@ -1,53 +1,57 @@
 """Features sampled in time, and the volumes of a run as the rows that they predict."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from nipype_rsa.core.errors import InputError, first_few
+from nipype_rsa.core.errors import InputError
 from nipype_rsa.core.labels import in_order_seen
+from nipype_rsa.core.limits import check_matrix_limits
 from nipype_rsa.core.trials.delays import TimedFeatures
-from nipype_rsa.io.files import reading
+from nipype_rsa.io.files import FileState, reading, state
 from nipype_rsa.io.runs.events import Events
 from nipype_rsa.io.runs.showings import film_offsets, rows_of_one_film
 from nipype_rsa.io.sources import InMemory, Source
-from nipype_rsa.io.tables.formats import FrameTable
+from nipype_rsa.io.stimuli.sample_columns import SampleColumns, sort_sample_columns
+from nipype_rsa.io.tables.formats import FrameTable, open_table
 from nipype_rsa.io.tables.identifiers import match_ids
-from nipype_rsa.io.tables.numbers import NumberReader
-from nipype_rsa.io.tables.text_tables import as_text, find_column, frame_of, header_of, table_rows
+from nipype_rsa.io.tables.text_tables import frame_of
 
 #: The name of the one film of a table that names none.
 ONLY_FILM = "film"
-# The names of the columns from time on, and each sample's line, first cell and numbers.
-_Samples = tuple[list[str], list[int], list[str], np.ndarray]
 
 
 def film_column(source: Source) -> str | None:
     """The column before ``time``, which says which film or run a sample belongs to."""
-    header = list(map(str, frame_of(source).columns)) if isinstance(source, InMemory) else header_of(source)
-    if (time := find_column(header[:2], "time")) is None:
-        raise InputError(f"{source}: its first or second column must be 'time', in seconds; it has {first_few(header)}")
-    return None if time == header[0] else header[0] or "stimulus"
+    columns = _open(source)
+    return None if columns.film is None else columns.contents.table.header[columns.film] or "stimulus"
+
+
+def left_out_columns(source: Source) -> list[str]:
+    """The columns that give neither film, time nor features, each with its reason: ``"word (text)"``."""
+    return _open(source).left_out
 
 
 def read_samples(source: Source, films: list[str]) -> dict[str, TimedFeatures]:
     """Each film's samples. A sample holds for its ``duration`` if there is such a column, else until the next."""
-    first = int(film_column(source) is not None)
+    columns = _open(source)
+    contents, lines = columns.contents, columns.contents.table.lines
     with reading(source):
-        header, lines, names, values = (
-            _of_frame(source, first) if isinstance(source, InMemory) else _of_text(source, first)
-        )
+        check_matrix_limits((len(lines), len(columns.features)))
+        numeric = sorted([*columns.timing, *columns.features])
+        values = contents.numbers(numeric, np.arange(len(lines)))
         if (incomplete := np.flatnonzero(~np.isfinite(values).all(axis=1))).size:
             raise InputError(f"line {lines[incomplete[0]]} has a missing, NaN or infinite value")
-        has_durations = len(header) > 1 and header[1].casefold() == "duration"
-        if len(header) <= 1 + has_durations:
-            raise InputError("it has no feature columns")
-        listed = in_order_seen(names if first else [ONLY_FILM] * len(values))
-        rows = listed.rows()
-        places = match_ids(films, listed.names.tolist())
-        return {film: _samples(values[rows[place]], has_durations) for film, place in zip(films, places, strict=True)}
+        order, has_durations = np.searchsorted(numeric, [*columns.timing, *columns.features]), len(columns.timing) > 1
+        listed = in_order_seen([ONLY_FILM] * len(lines) if columns.film is None else contents.cells[columns.film])
+        rows, places = listed.rows(), match_ids(films, listed.names.tolist())
+        return {
+            film: _samples(values[np.ix_(rows[place], order)], has_durations)
+            for film, place in zip(films, places, strict=True)
+        }
 
 
 def film_lengths(features: Sequence[Source], runs: Sequence[Events]) -> dict[str, float]:
@@ -64,21 +68,16 @@ def lists_runs(film_columns: Sequence[str]) -> bool:
     return [name.casefold() for name in film_columns] == ["run"]
 
 
-def _of_text(path: Path, first: int) -> _Samples:
-    rows, numbers = table_rows(path), NumberReader()
-    header, lines, names, values = next(rows)[1][first:], [], [], []
-    for line, cells in rows:
-        lines.append(line)
-        names.append(as_text(cells[0]))
-        values.append(numbers.read(cells[first:], [line] * len(header), header))
-    numbers.check_marks()
-    return header, lines, names, np.reshape(values, (len(lines), len(header)))
+def _open(source: Source) -> SampleColumns:
+    with reading(source):
+        if isinstance(source, InMemory):
+            return sort_sample_columns(FrameTable(frame_of(source)))
+        return _open_file(state(source))
 
 
-def _of_frame(source: InMemory, first: int) -> _Samples:
-    table = FrameTable(frame_of(source))
-    values = table.numbers(range(first, len(table.header)), np.arange(len(table.lines)))
-    return table.header[first:], table.lines, table.texts([0])[0], values
+@lru_cache(maxsize=8)
+def _open_file(file_state: FileState) -> SampleColumns:
+    return sort_sample_columns(open_table(Path(file_state.path)))
 
 
 def volume_table(

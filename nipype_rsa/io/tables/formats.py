@@ -110,7 +110,10 @@ class FrameTable:
         return chosen.to_numpy(dtype=np.float64, na_value=np.nan)
 
 
-def text_table(path: Path) -> Table:
+def open_table(path: Path) -> Table:
+    """By its extension, or else as text."""
+    if reader := TABLE_READERS.get(path.suffix.lower()):
+        return reader(path)
     return CellTable(partial(table_rows, path, row_names=True))
 
 
