@@ -1,12 +1,17 @@
 """Each label gets its own name from the tables that atlases ship with, or the table is refused."""
 
+import json
+
 import nibabel as nib
 import numpy as np
+import pandas as pd
 import pytest
 
 from nipype_rsa import InputError
 from nipype_rsa.io.images.atlases import region_files
+from nipype_rsa.io.images.lookups import read_lookup
 from nipype_rsa.io.images.opening import open_grid
+from nipype_rsa.io.sources import InMemory
 from tests.studies import load_regions
 
 NAMES = {1: "V1", 2: "V2", 3: "MT"}
@@ -15,6 +20,12 @@ FSL = "<atlas><header><type>{}</type></header><data>{}</data></atlas>"
 
 def rows(pattern, first=1):
     return "".join(pattern.format(n=number, name=name) for number, name in enumerate(NAMES.values(), first))
+
+
+def sorted_rows(pattern, first=0):
+    """Sorted by name, and then numbered."""
+    labels = enumerate(sorted(NAMES, key=NAMES.get), first)
+    return "".join(pattern.format(row=row, n=label, name=NAMES[label]) for row, label in labels)
 
 
 def write_atlas(path, labels=(1, 2, 3)):
@@ -35,6 +46,19 @@ LAYOUTS = {
     "other headings": (".tsv", "Index\tAbbreviation\tFull_Name\n" + rows("{n}\tx{n}\t{name}\n")),
     "centroids": (".csv", "ROI Label,ROI Name,R,A,S\n" + rows("{n},{name},-2,4,6\n")),
     "pandas": (".csv", ",name\n" + rows("{n},{name}\n", 0)),
+    "label last": (".csv", "regionName,regionID\n" + rows("{name},{n}\n")),
+    "reset index": (".csv", "index,id,name\n" + sorted_rows("{row},{n},{name}\n")),
+    "reset index, label": (".csv", "index,label,region\n" + sorted_rows("{row},{n},{name}\n")),
+    "pandas, ParcelID": (".csv", ",ParcelID,name\n" + sorted_rows("{row},{n},{name}\n")),
+    "pandas, regionID": (".csv", ",regionID,regionName\n" + sorted_rows("{row},{n},{name}\n")),
+    "pandas, other names": (".csv", ",id,area\n" + sorted_rows("{row},{n},{name}\n")),
+    "R": (".csv", '"","code","name"\n' + sorted_rows('"{row}",{n},"{name}"\n', 1)),
+    "R with tabs": (".tsv", '"code"\t"name"\n' + sorted_rows('"{row}"\t{n}\t"{name}"\n', 1)),
+    "R with spaces": (".txt", '"code" "name"\n' + sorted_rows('"{row}" {n} "{name}"\n', 1)),
+    "other codes": (".csv", ",name,code\n" + rows("{n},{name},200{n}\n")),
+    "from 0, other codes": (".csv", "index,name,id\n" + rows("{n},{name},200{n}\n", 0)),
+    "another order from 0": (".csv", "index,name,rank\n0,V1,2\n1,V2,0\n2,MT,1\n"),
+    "another order": (".csv", "index,name,index_17network\n1,V1,3\n2,V2,1\n3,MT,2\n"),
     "spaces": (".txt", "name index hemi\n" + rows("{name} {n} L\n")),
     "FreeSurfer": (".txt", "#No. Label Name: R G B A\n0 Unknown 0 0 0 0\n" + rows("{n}  {name}  1 2 3 0\n")),
     "Schaefer": (".txt", rows("{n}\t{name}\t120\t18\t131\t0\n")),
@@ -78,6 +102,9 @@ def test_layouts(tmp_path, layout, labels):
         ("index,name\n0,Unknown\n1,A\n2,B\n", (1, 2, 3), ["A", "B", "3"]),
         ("index,name\n0,Hintergrund\n3,A\n17,B\n", (3, 17), ["A", "B"]),
         ("index,name\n1,A\n2,B\n3,C\n", (2,), ["B"]),
+        ("index,Nummer,name\n0,2,A\n1,1,B\n", (1, 2), ["B", "A"]),
+        ("0,2,A\n1,1,B\n", (1, 2), ["B", "A"]),
+        ("index,id,name\n1,17,A\n2,3,B\n", (3, 17), ["B", "A"]),
     ],
 )
 def test_names_with_numbers_and_tables_with_gaps(tmp_path, content, labels, expected):
@@ -99,6 +126,9 @@ def test_names_with_numbers_and_tables_with_gaps(tmp_path, content, labels, expe
         ("n/a A 9 9 9 0\n2 B 9 9 9 0\n", (1, 2), "does not give a label"),
         ("AG\tA\t1\nBG\tB\t?\nCG\tC\t3\n", (1, 2), "does not give a label"),
         ('AG\t"A\nA"\t1\nBG\tB\t2\n', (1, 2), "does not give a label"),
+        ("index,id,name\n1,2,A\n2,1,B\n", (1, 2), "either index or id could hold"),
+        (",rank,name\n1,2,A\n2,1,B\n", (1, 2), "either its unnamed first column or rank"),
+        ("index,id,name\n0,2,A\n1,1,B\n2,7,C\n", (1, 2, 3), "either index or id could hold"),
         ("1 A\n1 B\n", (1,), "twice"),
         ("7 A\n", (1,), "names none"),
     ],
@@ -144,3 +174,18 @@ def test_a_table_that_cannot_be_read_is_not_absent(tmp_path):
 def test_tables_under_a_shorter_name(tmp_path, atlas, table):
     (tmp_path / table).write_text(LAYOUTS["BIDS"][1])
     assert names_of(write_atlas(tmp_path / atlas)) == NAMES
+
+
+def test_a_frame_with_row_numbers():
+    table = pd.DataFrame({"id": NAMES.keys(), "name": NAMES.values()}).sort_values("name", ignore_index=True)
+    assert read_lookup(InMemory("labels", table.reset_index()), labels=NAMES) == NAMES
+
+
+def test_json(tmp_path):
+    atlas, table = write_atlas(tmp_path / "a.nii"), tmp_path / "names.json"
+    for content in (NAMES, list(NAMES.values())):
+        table.write_text(json.dumps(content, indent=1))
+        assert names_of(atlas, table) == NAMES
+    table.write_text(json.dumps({"Name": "My atlas"}))
+    with pytest.raises(InputError, match="in JSON must give names by label"):
+        names_of(atlas, table)

@@ -1,8 +1,9 @@
 """Lookup tables, which name an atlas's labels, in the layouts that atlases ship with."""
 
 import csv
+import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import compress
 from pathlib import Path
 from statistics import median_low
@@ -12,16 +13,27 @@ import pandas as pd
 
 from nipype_rsa.core.errors import InputError, first_few, repeated
 from nipype_rsa.io.files import reading
+from nipype_rsa.io.images.label_columns import LABEL_HEADINGS, bare, label_column
 from nipype_rsa.io.sources import InMemory, Source
 from nipype_rsa.io.tables.cells import open_text
-from nipype_rsa.io.tables.text_tables import as_text, numeric_column, read_table, require_column
+from nipype_rsa.io.tables.text_tables import ROW_NAMES, as_text, numeric_column, read_table
 
 #: What atlases call a part that is no region, as in ``ctx-lh-unknown`` and ``FreeSurfer_Defined_Medial_Wall``.
 NO_REGION = re.compile(r"(.*[-_ ])?(unknown|\?\?\?|medial.?wall)|background.*|unlabell?ed|unassigned", re.IGNORECASE)
 _BACKGROUND = re.compile(r"|0|bg|none|null|empty|air|outside.*|unclassified|(clear|no).?label", re.IGNORECASE)
 # Headings without their case, spaces and punctuation, in order of preference.
-_NUMBER_HEADINGS = ("index", "id", "labelid", "roiid", "roilabel", "value", "key", "number", "no", "label", "roi")
-_NAME_HEADINGS = ("name", "fullname", "labelname", "roiname", "regionname", "label", "region", "roi", "structure")
+_NAME_HEADINGS = (
+    "name",
+    "fullname",
+    "labelname",
+    "roiname",
+    "regionname",
+    "parcelname",
+    "label",
+    "region",
+    "roi",
+    "structure",
+)
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _COLOUR = re.compile(r"#[0-9A-Fa-f]{3,8}")
 # MRIcron's .lut is no text: it has a byte of red, green and blue for each of 256 values.
@@ -38,12 +50,15 @@ class NameList(Lookup):
     """Names that their file does not number. They are numbered by their place."""
 
 
-def read_lookup(source: Source | str, side: str | None = None) -> Lookup:
-    """The names in a table. ``side`` picks the rows of hemisphere L or R, if it has a ``hemi`` column."""
+def read_lookup(source: Source | str, side: str | None = None, labels: Collection[int] = ()) -> Lookup:
+    """The names in a table. ``side`` picks the rows of hemisphere L or R, if it has a ``hemi`` column.
+
+    The atlas's ``labels`` decide between several columns of numbers.
+    """
     if isinstance(source, InMemory):
         with reading(source):
-            return _of_object(source)
-    if (lookup := try_lookup(source, side)) is None:
+            return _of_object(source, labels)
+    if (lookup := try_lookup(source, side, labels)) is None:
         raise InputError(
             f"{source}: it is not a lookup table in a known layout. Give each region a row, under a header that has "
             "the columns index and name"
@@ -51,12 +66,14 @@ def read_lookup(source: Source | str, side: str | None = None) -> Lookup:
     return lookup
 
 
-def try_lookup(path: str | Path, side: str | None = None) -> Lookup | None:
+def try_lookup(path: str | Path, side: str | None = None, labels: Collection[int] = ()) -> Lookup | None:
     """The same, or None if the file is something else. One that is damaged or cannot be read is an error."""
     path = Path(path)
     with reading(path):
         if path.suffix.lower() == ".xml":
             return _as_lookup(_xml_rows(path))
+        if path.suffix.lower() == ".json":
+            return _of_json(path)
         if path.suffix == ".lut" and path.stat().st_size == _COLOUR_MAP_BYTES and b"\0" in path.read_bytes():
             return None
         with open_text(path) as file:
@@ -64,24 +81,32 @@ def try_lookup(path: str | Path, side: str | None = None) -> Lookup | None:
         lines = [line for line in lines if line and not line.startswith("#")]
         if not lines:
             return None
-        rows = _headed_rows(path, lines, side) or _workbench_rows(lines) or _numbered_rows(lines) or _aal_rows(lines)
-        return _as_lookup(rows) or _name_list(lines)
+        rows = _headed_rows(path, lines, side, labels) or _workbench_rows(lines) or _numbered_rows(lines, labels)
+        return _as_lookup(rows or _aal_rows(lines)) or _name_list(lines)
 
 
 def is_background(name: str) -> bool:
     return bool(NO_REGION.fullmatch(name) or _BACKGROUND.fullmatch(name))
 
 
-def _of_object(source: InMemory) -> Lookup:
+def _of_object(source: InMemory, labels: Collection[int] = ()) -> Lookup:
     """A DataFrame of index and name, names by label, or a list of names that may begin with the background."""
     names = source.value
     if isinstance(names, pd.DataFrame):
-        table = read_table(source)
-        names = dict(zip(numeric_column(table, "index"), table[require_column(table, "name")], strict=True))
+        names = dict(_table_rows(read_table(source), labels))
     if isinstance(names, Mapping | pd.Series):
         return Lookup({int(label): str(name) for label, name in names.items()})
     names = [name.decode() if isinstance(name, bytes) else str(name) for name in names]
     return NameList(enumerate(names[1:] if is_background(names[0]) else names, start=1))
+
+
+def _of_json(path: Path) -> Lookup:
+    names = json.loads(path.read_bytes())
+    is_by_label = isinstance(names, dict) and all(label.isdecimal() for label in names)
+    texts = list(names.values()) if is_by_label else names
+    if not (isinstance(texts, list) and texts and all(isinstance(text, str) for text in texts)):
+        raise InputError('a lookup table in JSON must give names by label, as in {"1": "V1"}, or be a list of names')
+    return _of_object(InMemory(str(path), names))
 
 
 def _as_lookup(rows: Rows) -> Lookup | None:
@@ -105,41 +130,63 @@ def _xml_rows(path: Path) -> Rows:
     return rows
 
 
-def _headed_rows(path: Path, lines: Sequence[str], side: str | None) -> Rows:
+def _headed_rows(path: Path, lines: Sequence[str], side: str | None, labels: Collection[int]) -> Rows:
     """A table whose header says which column holds the labels and which the names."""
     # A title may come first. The table's reader then says so.
     if not any(_label_and_name_columns(re.split(r"[\t;,]", line)) for line in lines[:5]):
-        return _spaced_table_rows(lines)
-    table = read_table(path)
-    if not (columns := _label_and_name_columns(list(table.columns))):
+        return _spaced_table_rows(lines, labels)
+    table = read_table(path, row_names=True)
+    if not _label_and_name_columns(list(table.columns)):
         raise InputError(f"its header must come first, but its first row is {first_few(table.columns)}")
-    if table.empty:
-        raise InputError("it has a header, but no rows")
-    if side and (hemisphere := _column(list(table.columns), ("hemi", "hemisphere"))):
+    if side and (hemisphere := _column(list(table.columns), ("hemi", "hemisphere"))) and not table.empty:
         table = table[table[hemisphere].str[:1].str.upper() != ("R" if side == "L" else "L")]
-    numbers = numeric_column(table, columns[0])
-    if (broken := numbers != numbers.round()).any():
-        raise InputError(f"line {table.index[broken][0]}: its {columns[0]} is not a whole number")
-    return list(zip(numbers.astype(int).tolist(), table[columns[1]], strict=True))
+        return _table_rows(table, labels) if len(table) else []
+    return _table_rows(table, labels)
 
 
-def _spaced_table_rows(lines: Sequence[str]) -> Rows:
+def _spaced_table_rows(lines: Sequence[str], labels: Collection[int]) -> Rows:
     """A header and rows with spaces between their cells, if no name has a space."""
     header, *rows = (_cells(re.sub(r"\s+", " ", line), " ") for line in lines)
+    if rows and lines[0].startswith('"') and len(rows[0]) == len(header) + 1:
+        header = [ROW_NAMES, *header]
     if not rows or not (columns := _label_and_name_columns(header)) or any(len(row) != len(header) for row in rows):
         return []
-    label, name = map(header.index, columns)
-    return [(_whole(row[label]), row[name]) for row in rows] if all(_is_whole(row[label]) for row in rows) else []
+    table = pd.DataFrame(rows, columns=header).loc[:, ~pd.Index(header).duplicated()]
+    return _table_rows(table, labels) if all(map(_is_whole, table[columns[0]])) else []
+
+
+def _table_rows(table: pd.DataFrame, labels: Collection[int]) -> Rows:
+    if not (columns := _label_and_name_columns(list(table.columns))):
+        raise InputError(f"it needs the columns index and name; it has {first_few(table.columns, 12)}")
+    if table.empty:
+        raise InputError("it has a header, but no rows")
+    label, name = columns
+    numbers = numeric_column(table, label)
+    if (broken := numbers != numbers.round()).any():
+        raise InputError(f"line {table.index[broken][0]}: its {label} is not a whole number")
+    others = _whole_columns(table.items())
+    name = _column([column for column in table if column not in (label, *others)], _NAME_HEADINGS) or name
+    others.pop(name, None)
+    return _best_numbered({label: numbers.astype(int).tolist()} | others, table[name].tolist(), labels)
+
+
+def _whole_columns(columns: Iterable[tuple[str, Sequence[str]]]) -> dict[str, list[int]]:
+    return {heading: list(map(_whole, cells)) for heading, cells in columns if all(map(_is_whole, cells))}
+
+
+def _best_numbered(columns: Mapping[str, list[int]], names: Sequence[str], labels: Collection[int]) -> Rows:
+    heading = label_column(columns, [not is_background(name) for name in names], labels)
+    return list(zip(columns[heading], names, strict=True))
 
 
 def _label_and_name_columns(header: Sequence[str]) -> tuple[str, str] | None:
-    label = _column(header, _NUMBER_HEADINGS)
+    label = _column(header, LABEL_HEADINGS)
     name = _column([column for column in header if column != label], _NAME_HEADINGS)
     return (label, name) if label and name else None
 
 
 def _column(header: Sequence[str], headings: Sequence[str]) -> str | None:
-    by_heading = {re.sub(r"[^a-z]", "", column.lower()): column for column in reversed(header)}
+    by_heading = {bare(column): column for column in reversed(header)}
     return next((by_heading[heading] for heading in headings if heading in by_heading), None)
 
 
@@ -153,7 +200,7 @@ def _workbench_rows(lines: Sequence[str]) -> Rows:
     return [(_whole(row[0]), name) for name, row in zip(names, numbers, strict=True)]
 
 
-def _numbered_rows(lines: Sequence[str]) -> Rows:
+def _numbered_rows(lines: Sequence[str], labels: Collection[int]) -> Rows:
     """Lines that begin with their label, perhaps under a title or a header."""
     starts = [re.match(r'"?(-?[\d.eE+]+):?"?(\s*[\t;,]|\s)\s*(?=\S)', line) for line in lines]
     is_row = [bool(start and _is_whole(start[1])) for start in starts]
@@ -162,8 +209,25 @@ def _numbered_rows(lines: Sequence[str]) -> Rows:
     found = [start for start in compress(starts, is_row) if start]
     rests = [start.string[start.end() :] for start in found]
     delimiters = {start[2][-1] for start in found}
-    names = _names_among_words(rests) if " " in delimiters else _names_among_cells(rests, delimiters.pop())
-    return [(_whole(start[1]), name) for start, name in zip(found, names, strict=True)] if names else []
+    delimiter = " " if " " in delimiters else delimiters.pop()
+    names = _names_among_words(rests) if delimiter == " " else _names_among_cells(rests, delimiter)
+    if not names:
+        return []
+    columns = {"": [_whole(start[1]) for start in found]}
+    if delimiter != " ":
+        header = [] if is_row[0] else _cells(lines[is_row.index(True) - 1], delimiter)
+        columns |= _further_columns(header, [_cells(rest, delimiter) for rest in rests])
+    return _best_numbered(columns, names, labels)
+
+
+def _further_columns(header: list[str], rows: Sequence[list[str]]) -> dict[str, list[int]]:
+    """The whole numbers that follow each row's first. A header may have no heading for that first."""
+    width = len(rows[0])
+    if any(len(row) != width for row in rows):
+        return {}
+    if len(header) not in (width, width + 1) or not all(header):
+        header = [f"its column {place + 2}" for place in range(width)]
+    return _whole_columns(zip(header[-width:], zip(*rows, strict=True), strict=True))
 
 
 def _is_table(lines: Sequence[str], is_row: Sequence[bool]) -> bool:

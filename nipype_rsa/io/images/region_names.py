@@ -55,8 +55,8 @@ def name_regions(atlas: Source, found: AtlasLabels, table: Source | None) -> dic
 def _named_by(table: Source, atlas: Source, found: AtlasLabels, required: bool) -> dict[int, str] | None:
     """None if the table is not of this atlas, and other names can stand."""
     is_by_hemisphere = found.right_offset or surface_files(str(atlas))
-    lookup = _read_both_sides(table, found) if is_by_hemisphere else read_lookup(table)
     labels = found.names.keys()
+    lookup = _read_both_sides(table, found) if is_by_hemisphere else read_lookup(table, labels=labels)
     try:
         with blame(table):
             listed = _renumbered(lookup, labels, atlas)
@@ -91,7 +91,8 @@ def _read_both_sides(table: Source, found: AtlasLabels) -> Lookup:
     """One table for both hemispheres, or one for each, with labels as `AtlasLabels` has them."""
     files: Mapping[str, Source] = (isinstance(table, Path) and hemispheres(table)) or dict.fromkeys("LR", table)
     offset = found.right_offset
-    sides = {side: read_lookup(file, side) for side, file in files.items()}
+    labels = {*found.names, *(label - offset for label in found.names if label > offset)}
+    sides = {side: read_lookup(file, side, labels) for side, file in files.items()}
     joined = type(next(iter(sides.values())))()
     # A table may list the raised labels itself.
     is_raised = any(label > offset for label in sides.get("R", ()))

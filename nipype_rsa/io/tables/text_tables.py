@@ -16,6 +16,8 @@ from nipype_rsa.io.tables.cells import CellReader, open_text
 from nipype_rsa.io.tables.numbers import NumberReader, is_number
 
 MISSING = ("", "n/a")
+#: What `read_table` calls an unnamed first column.
+ROW_NAMES = "column 1"
 # A spreadsheet would run such a cell as a formula. An apostrophe in front keeps it text, and reading removes it.
 _FORMULA = re.compile(r"^(?=[=@]|'+[=@+-]|[+-](?![\d.]+([eE][+-]?\d+)?$).)", re.DOTALL)
 _GUARD = re.compile(r"^'(?='*[=@+-])")
@@ -63,10 +65,15 @@ def header_of(path: str | Path) -> list[str]:
     return next(table_rows(path))[1]
 
 
-def read_table(source: Source | str) -> pd.DataFrame:
-    """Every cell as text, "" where it is missing, indexed by line number."""
-    rows = _frame_rows(source) if isinstance(source, InMemory) else table_rows(source)
+def read_table(source: Source | str, row_names: bool = False) -> pd.DataFrame:
+    """Every cell as text, "" where it is missing, indexed by line number.
+
+    Unnamed columns are dropped, but with ``row_names`` a first one is kept.
+    """
+    rows = _frame_rows(source) if isinstance(source, InMemory) else table_rows(source, row_names)
     _, header = next(rows)
+    if row_names and not header[0]:
+        header = [ROW_NAMES, *header[1:]]
     if twice := repeated(filter(None, header)):
         raise InputError(f"{source}: the header has these columns twice: {first_few(twice)}")
     lines = {line: [as_text(cell) for cell in cells] for line, cells in rows}
