@@ -136,7 +136,7 @@ def test_the_medial_wall_is_left_out(tmp_path, monkeypatch, space, n_vertices, s
     for mask in (brain_mask(grid, None), data_mask([grid])[0]):
         np.testing.assert_array_equal(mask, np.tile(cortex, 2))
     assert load_regions(grid, mask).regions.sizes[0] == 2 * cortex.sum()
-    assert len(cortex_files(grid, bold)) == 2
+    assert len(cortex_files(grid)) == 2
 
 
 def test_fsaverage5_needs_no_files_to_lose_its_wall(tmp_path):

@@ -14,13 +14,19 @@ from nipype_rsa.io.sources import Source, path_of
 _ANATOMICAL = ("T1w", "anat", "individual", "native", "fsnative")
 _FUNCTIONAL = ("boldref", "func", "bold", "run", "sbref")
 _NATIVE = (*_ANATOMICAL, *_FUNCTIONAL, "T2w", "ACPC", "orig", "scanner", "session")
+_TEMPLATE_SPACE = r"(?<![a-z])(?:(?:fsl|in)?mni|icbm)(?![a-z])|talairach|tlrc|colin27|fsaverage|cvs_avg35"
 _TEMPLATE_WORD = re.compile(
-    r"(?<![a-z])(?:(?:fsl|in)?mni|icbm|aal|aicha|tian)(?![a-z])|talairach|tlrc|colin27|fsaverage|cvs_avg35|schaefer"
-    r"|harvard.?oxford|yeo2011|brainnetome|juelich|julich|neuromorphometrics",
+    _TEMPLATE_SPACE + r"|(?<![a-z])(?:aal|aicha|tian)(?![a-z])|schaefer|harvard.?oxford|yeo2011|brainnetome|juelich"
+    r"|julich|neuromorphometrics",
     re.IGNORECASE,
 )
+# SPM puts a w before the name of a file that it has warped.
+_WARPED_TO_TEMPLATE = re.compile(
+    _TEMPLATE_SPACE + r"|mni|standard|template|normali[sz]ed|warped|std(?![a-z])|^w[a-z]{0,2}sub-", re.IGNORECASE
+)
 _NATIVE_WORD = re.compile(r"(?<![a-z])(?:in|to)?(?:t1w?|anat|native|func|subj|subject)(?![a-z])", re.IGNORECASE)
-_FREESURFER_VOLUME = re.compile(r"(aparc.*\+aseg|aseg|wmparc|([lr]h\.)?ribbon)(\..*)?")
+_FREESURFER_VOLUME = re.compile(r"(?<![a-z])(?<!atlas-)((aparc)?aseg|wmparc)(?![a-z])|^([lr]h\.)?ribbon(\.|$)")
+_OWN_ANATOMY_WORD = re.compile(r"(?<![a-z])(?:in|to)?(?:t1w?|native|fsnative|ribbon)(?![a-z\d])", re.IGNORECASE)
 _FMRIPREP_VOLUME = re.compile(r"_(desc-(aparc)?aseg_dseg|desc-(brain|ribbon)_mask)$")
 _TEMPLATE_CODES = {3: "Talairach space", 4: "MNI space", 5: "a template's space"}
 # The middle of the field of view, in mm, of FSL's, SPM's and ICBM's grids, and of atlases cropped from them.
@@ -41,7 +47,7 @@ def check_space(path: Path, space: str, subject: str | None, *, shared: bool = F
                 raise InputError(f"with no space- in its name it is in its run's space, but the data are in {space}")
         elif space in _NATIVE:
             _check_for_native_data(path, space, subject, shared)
-        elif not named and not is_surface(path) and _is_anatomical(path):
+        elif not named and not is_surface(path) and _is_anatomical(path, subject):
             raise InputError(
                 f"it is in a participant's own anatomy (T1w), but the data are in {space}. Choose the data with "
                 f"--space T1w, or give a file in {space}, with space-{space} in its name"
@@ -127,15 +133,16 @@ def _mentions(path: Path, subject: str | None) -> bool:
     return bool(subject) and any(re.search(pattern, part, re.IGNORECASE) for part in path.parts[-3:])
 
 
-def _is_anatomical(path: Path) -> bool:
-    """Whether a volume with no space in its name is one that fMRIPrep or FreeSurfer keep in a participant's anatomy."""
+def _is_anatomical(path: Path, subject: str | None) -> bool:
+    """Whether a volume with no space in its name is named or kept as one in a participant's anatomy."""
     name, folder = stem(path), path.absolute().parent
     in_subjects_dir = folder.name == "mri" and path.suffix == ".mgz"
-    if _TEMPLATE_WORD.search(folder.parent.name if in_subjects_dir else "") or re.search("MNI|mni", name):
+    if _TEMPLATE_WORD.search(folder.parent.name if in_subjects_dir else "") or _WARPED_TO_TEMPLATE.search(name):
         return False
-    of_freesurfer = in_subjects_dir or _FREESURFER_VOLUME.fullmatch(name)
+    of_freesurfer = in_subjects_dir or _FREESURFER_VOLUME.search(name)
     of_fmriprep = "sub" in entities(path) and (folder.name == "anat" or _FMRIPREP_VOLUME.search(name))
-    return bool(of_freesurfer or of_fmriprep) and not _template_in_header(path)
+    says_so = (_owner(path) or _mentions(path, subject)) and _OWN_ANATOMY_WORD.search(name)
+    return bool(of_freesurfer or of_fmriprep or says_so) and not _template_in_header(path)
 
 
 def _template_in_header(path: Path) -> str | None:
