@@ -11,7 +11,9 @@ import pytest
 
 from nipype_rsa import InputError
 from nipype_rsa.io.example import SHAPE, SPACE
+from nipype_rsa.io.images.opening import open_grid
 from nipype_rsa.io.patterns.glmsingle_design import read_design
+from nipype_rsa.io.runs.selection import match_rules
 from nipype_rsa.workflows.plan import plan_study
 from nipype_rsa.workflows.study import Study
 from tests.studies import SEMANTIC, derived, edit_table, table, the
@@ -64,8 +66,8 @@ def write_glmsingle(study, order, design=None, with_onsets=True):
         file["betasmd"] = np.ones((*SHAPE, sum(map(len, runs))), np.float32)
     shown = pd.concat(runs)
     conditions = np.unique(shown["stimulus"], return_inverse=True)[1]
-    matrices = [np.zeros((64, 80)) for _ in runs]
-    for matrix, run, own in zip(matrices, runs, np.split(conditions, len(runs)), strict=True):
+    matrices, ends = [np.zeros((64, 80)) for _ in runs], np.cumsum(list(map(len, runs)))
+    for matrix, run, own in zip(matrices, runs, np.split(conditions, ends[:-1]), strict=True):
         matrix[np.rint(run["onset"] / 2).astype(int) - 1, own] = 1
     info = {"numtrialrun": list(map(len, runs)), "stimorder": list(conditions), "tr": 2.0}
     if design == "npy":
@@ -80,7 +82,7 @@ def write_glmsingle(study, order, design=None, with_onsets=True):
 
 def assert_paired(study, choices, maps):
     plan = planned(study, **choices)
-    np.testing.assert_array_equal(maps[plan.patterns.gather["order"]], plan.trials[["stimulus", "onset"]])
+    np.testing.assert_array_equal(maps[plan.patterns.order], plan.trials[["stimulus", "onset"]])
     return plan
 
 
@@ -110,20 +112,24 @@ def test_glmsingle_runs_are_found_by_their_repeats(study, rng):
 
 
 @pytest.mark.parametrize("design", [None, "npy"])
-def test_glmsingle_runs_follow_their_numbers_and_not_their_names(study, design):
-    choices, maps = write_glmsingle(study, range(4), design, with_onsets=False)
+@pytest.mark.parametrize("order", [(0, 1, 2, 3), (0, 2, 1, 3)])
+def test_glmsingle_runs_may_follow_their_numbers_or_their_names(study, design, order):
+    choices, maps = write_glmsingle(study, order, design, with_onsets=False)
     rename_runs(study, ["dir-AP_run-1", "dir-PA_run-2", "dir-AP_run-3", "dir-PA_run-4"])
+    with pytest.raises(InputError, match=r"runs' names .* or in that of their acquisition .*runs\.txt"):
+        planned(study, **choices)
+    write(study.parent / "glmsingle/sub-01/runs.txt", "".join(f"run-{run + 1}\n" for run in order))
     assert_paired(study, choices, maps)
 
 
 @pytest.mark.parametrize("evidence", ["scans", "sessions", "sidecars", "list"])
 def test_glmsingle_sessions_need_times_or_a_list(study, evidence):
     choices, maps = write_glmsingle(study, range(4))
-    names = ["ses-pre_run-1", "ses-pre_run-2", "ses-post_run-1", "ses-post_run-2"]
+    names = ["ses-first_run-1", "ses-first_run-2", "ses-second_run-1", "ses-second_run-2"]
     rename_runs(study, names)
     with pytest.raises(InputError, match=r"List the runs in the order .*runs\.txt"):
         planned(study, **choices)
-    dates = {"ses-pre": "1920-03-04T15:00:00", "ses-post": "1920-04-02T09:00:00"}
+    dates = {"ses-first": "1920-03-04T15:00:00", "ses-second": "1920-04-02T09:00:00"}
     for session, date in dates.items():
         run = f"sub-01_{session}_task-pictures_run-1_bold"
         if evidence == "scans":
@@ -140,7 +146,9 @@ def test_glmsingle_sessions_need_times_or_a_list(study, evidence):
 
 
 def test_glmsingle_runs_of_one_number_follow_the_clock(study):
-    choices, maps = write_glmsingle(study, range(4))
+    # The first run's length rules out the order of the names, and the clock orders the others.
+    edit_table(events_of(study)[0], lambda t: t[:-1])
+    choices, maps = write_glmsingle(study, range(4), "npy", with_onsets=False)
     names = ["dir-PA_run-1", "dir-AP_run-1", "dir-PA_run-2", "dir-AP_run-2"]
     rename_runs(study, names)
     for minute, name in enumerate(names):
@@ -160,7 +168,7 @@ def test_nothing_in_a_design_pickle_runs(tmp_path):
 
 def start_times(study, **choices):
     patterns = planned(study, **choices).patterns
-    return [run.interface.read_run(patterns.grid).start_time for run in patterns.runs]
+    return [run.interface.open_run(open_grid(run.files.images[0])).run.start_time for run in patterns.runs]
 
 
 @pytest.fixture
@@ -258,7 +266,7 @@ def test_imported_runs_must_have_one_trial_model(study, tmp_path):
         (("0.0", "1.0"), "x=1"),
         (("0.50", "1"), "x!=.5"),
         (("Catch", "go"), "x!=catch"),
-        (("A", "a"), "x=a"),
+        (("A", "a"), ["x=a", "x!=A"]),
         (("n/a", "go"), "x!=n/a"),
     ],
 )
@@ -266,6 +274,22 @@ def test_select_matches_other_spellings(study, cells, rule):
     for path in events_of(study):
         edit_table(path, lambda t: t.assign(x=[cells[0]] * 3 + [cells[1]] * 17))
     assert len(planned(study, select=rule).trials) == 68
+
+
+def test_a_rule_must_list_each_spelling_of_its_value(study):
+    for path, catch in zip(events_of(study), ["catch", "catch", "catch", "Catch"], strict=True):
+        edit_table(path, lambda t, catch=catch: t.assign(trial_type=[catch] * 5 + ["picture"] * 15))
+    for rule in ("trial_type!=catch", "trial_type!=CATCH", "trial_type=picture,Catch"):
+        with pytest.raises(InputError, match=r"is also spelled .* list each spelling"):
+            planned(study, select=rule)
+    assert len(planned(study, select="trial_type!=catch,Catch").trials) == 60
+
+
+def test_other_participants_are_searched_only_for_a_missing_value():
+    own, others = pd.DataFrame({"x": ["go", "stop"]}), [pd.DataFrame({"x": [cell]}) for cell in ("error", "Go")]
+    for rule, n_unread in (("x=go", 2), ("x!=error", 1)):
+        assert match_rules([rule], [own], unread := iter(others)) == ([rule], [])
+        assert len(list(unread)) == n_unread
 
 
 def test_a_selected_value_must_be_somewhere_in_the_study(study):

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components, maximum_bipartite_matching
 
-from nipype_rsa.core.errors import InputError, first_few
+from nipype_rsa.core.errors import InputError, blame, first_few
 from nipype_rsa.io.bids.chronology import acquisition_order
 from nipype_rsa.io.bids.discovery import RunFiles
 from nipype_rsa.io.files import reading
@@ -31,12 +31,8 @@ def glmsingle_order(
     way_out = f"List the runs in the order that GLMsingle had them, one on each line, in {listing}"
     listed = _listed_order(listing, files) if is_there(listing) else None
     if (design := read_design(betas.parent)) is None:
-        if order := listed or acquisition_order(files, bids_dir):
-            return order
-        raise InputError(
-            f"{betas}: it has no DESIGNINFO beside it, and neither numbers nor acquisition times give one order of "
-            f"its runs ({first_few(run.label for run in files)}). {way_out}"
-        )
+        with blame(betas):
+            return listed or _presumed_order(files, bids_dir, None, "it has no DESIGNINFO beside it", way_out)
     evidence = _Evidence(design, list(runs.values()), modelled)
     if listed:
         if not evidence.allows(listed):
@@ -47,13 +43,28 @@ def glmsingle_order(
             f"{design.path}: in no order of the runs do its conditions repeat where the events' stimuli do. "
             f"Check that it was made from these events. If its conditions are not the stimuli: {way_out}"
         )
-    order = evidence.only_order() or acquisition_order(files, bids_dir)
-    if order and evidence.allows(order):
+    if (order := evidence.only_order()) and evidence.allows(order):
         return order
-    raise InputError(
-        f"{design.path}: it fits several orders of the runs, and their numbers and acquisition times single out none "
-        f"of those. {way_out}"
-    )
+    with blame(design.path):
+        return _presumed_order(files, bids_dir, evidence, "it singles out no order of the runs", way_out)
+
+
+def _presumed_order(
+    runs: Sequence[RunFiles], bids_dir: Path, evidence: "_Evidence | None", doubt: str, way_out: str
+) -> list[int]:
+    """The order of acquisition, unless GLMsingle may as well have had the runs in that of their names."""
+    acquired, by_name = acquisition_order(runs, bids_dir), list(range(len(runs)))
+    labels = first_few(run.label for run in runs)
+    if acquired is None or (evidence and not evidence.allows(acquired)):
+        raise InputError(
+            f"{doubt}, and neither numbers nor acquisition times give one order that fits ({labels}). {way_out}"
+        )
+    if acquired != by_name and (evidence is None or evidence.allows(by_name)):
+        raise InputError(
+            f"{doubt}, so the betas may be in the order of the runs' names ({labels}) or in that of their "
+            f"acquisition ({first_few(runs[place].label for place in acquired)}). {way_out}"
+        )
+    return acquired
 
 
 def _listed_order(path: Path, runs: Sequence[RunFiles]) -> list[int]:

@@ -1,8 +1,9 @@
 """The rules of ``--select``."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -30,37 +31,39 @@ class Rule(NamedTuple):
     def __str__(self) -> str:
         return f"{self.column}{self.operator}{','.join(self.values)}"
 
+    def is_about(self, column: str) -> bool:
+        return self.column.casefold() == column.casefold()
+
     def passes(self, table: pd.DataFrame) -> np.ndarray:
         cells, wanted = table[require_column(table, self.column)], set(map(_meaning, self.values))
         among = cells.isin([cell for cell in cells.unique() if _meaning(cell) in wanted]).to_numpy()
         return ~among if self.operator == "!=" else among
 
 
-def match_rules(select: Sequence[str], tables: Iterable[pd.DataFrame]) -> tuple[list[str], list[str]]:
+def match_rules(
+    select: Sequence[str], tables: Iterable[pd.DataFrame], more_tables: Iterable[pd.DataFrame] = ()
+) -> tuple[list[str], list[str]]:
     """The rules with each value in the tables' letter case, and a message for each value that no table has.
 
-    Takes no more tables than it needs to find every value as it was typed.
+    The rules will be applied to ``tables``. ``more_tables`` are taken only until every value is found as it was typed.
     """
-    rules = [Rule.parse(text) for text in select]
-    cells: dict[str, set[str]] = {rule.column: set() for rule in rules}
-    for table in tables if rules else ():
-        for name, seen in cells.items():
-            if column := find_column(table.columns, name):
-                seen.update(table[column])
-        if all(_is_known(value, cells[rule.column]) for rule in rules for value in rule.values):
-            break
+    if not (rules := [Rule.parse(text) for text in select]):
+        return [], []
+    cells = _cells_of(rules, tables, iter(more_tables))
     matched, unmatched = [], []
     for text, rule in zip(select, rules, strict=True):
         seen, values = cells[rule.column], []
+        named = {_meaning(value) for other in rules if other.is_about(rule.column) for value in other.values}
         for value in rule.values:
+            alike = _spellings_of(value, seen)
+            if unnamed := [cell for cell in alike if _meaning(cell) not in named]:
+                if len(alike) > 1 or _is_known(value, seen):
+                    raise InputError(_two_spellings_message(text, rule, value, unnamed))
+                value = unnamed[0]
             # A column that no table has is refused where each table is read.
-            if seen and not _is_known(value, seen):
-                alike = {spelling(cell) for cell in seen if spelling(cell).casefold() == spelling(value).casefold()}
-                if len(alike) == 1:
-                    value = alike.pop()
-                else:
-                    listed = first_few(sorted(cell or "n/a" for cell in seen), 20)
-                    unmatched.append(f"--select {text}: no row has the {rule.column} {value!r}; there are {listed}")
+            elif seen and not alike and not _is_known(value, seen):
+                listed = first_few(sorted(cell or "n/a" for cell in seen), 20)
+                unmatched.append(f"--select {text}: no row has the {rule.column} {value!r}; there are {listed}")
             values.append(value)
         matched.append(text if tuple(values) == rule.values else str(rule._replace(values=tuple(values))))
     return matched, unmatched
@@ -72,6 +75,39 @@ def checked_rules(select: Sequence[str], tables: Iterable[pd.DataFrame]) -> list
     if unmatched:
         raise InputError("; ".join(unmatched))
     return rules
+
+
+def _cells_of(
+    rules: Sequence[Rule], tables: Iterable[pd.DataFrame], more_tables: Iterator[pd.DataFrame]
+) -> dict[str, set[str]]:
+    """The distinct cells in each rule's column."""
+    cells: dict[str, set[str]] = {rule.column: set() for rule in rules}
+
+    def while_needed() -> Iterator[pd.DataFrame]:
+        while not all(_is_known(value, cells[rule.column]) for rule in rules for value in rule.values):
+            if (table := next(more_tables, None)) is None:
+                return
+            yield table
+
+    for table in chain(tables, while_needed()):
+        for name, seen in cells.items():
+            if column := find_column(table.columns, name):
+                seen.update(table[column])
+    return cells
+
+
+def _spellings_of(value: str, cells: set[str]) -> list[str]:
+    """The cells that are this value, in any letter case."""
+    return sorted({spelling(cell) for cell in cells if spelling(cell).casefold() == spelling(value).casefold()})
+
+
+def _two_spellings_message(text: str, rule: Rule, value: str, unnamed: list[str]) -> str:
+    opposite = "=" if rule.operator == "!=" else "!="
+    return (
+        f"--select {text}: the {rule.column} {value!r} is also spelled {first_few(map(repr, unnamed))}. Spell it in "
+        f"one way, or list each spelling: {rule._replace(values=(*rule.values, *unnamed))}. If they mean different "
+        f"things, name the other in a second rule, with {opposite}"
+    )
 
 
 def _is_known(value: str, cells: set[str]) -> bool:
