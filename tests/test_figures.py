@@ -44,6 +44,6 @@ def test_surfaces_are_drawn_on_the_bundled_mesh(rng, tmp_path):
         gifti(tmp_path / f"{side}.func.gii", np.ones((1, 40962), np.float32))
     grid = open_grid(tmp_path / "lh.func.gii")
     values, meshes = rng.random(grid.size), brains.meshes_for(grid, "fsaverage6", None)
-    views = drawn(brains.plot_brain(grid, values, values > 0.1, values > 0.99, brains.Scale("rank", 0.5, 0.5), meshes))
+    views = drawn(brains.draw_values(grid, values, values > 0.1, values > 0.99, brains.Scale("rank", 0.5, 0.5), meshes))
     assert [axes.get_title() for axes in views[:4]] == ["L lateral", "L medial", "R lateral", "R medial"]
     assert brains.meshes_for(grid, "fsLR", None) is None

@@ -29,7 +29,7 @@ from nipype_rsa.io.patterns.store import PatternStore
 from nipype_rsa.io.patterns.trial_tables import TrialTable
 from nipype_rsa.io.sources import Source, name_of
 from nipype_rsa.io.stimuli.features import StimulusTable, open_stimulus_table
-from nipype_rsa.io.stimuli.time_series import read_samples
+from nipype_rsa.io.stimuli.time_series import left_out_columns, read_samples
 
 
 @dataclass(eq=False)
@@ -83,13 +83,15 @@ class FeatureRecipe(Recipe):
         shown = Trials(trials.stimuli, trials.runs, trials.onsets)
         *preferred, last = choose_splitters(shown, FoldOptions.of(self.options), self.test.random_seed)
         table = open_stimulus_table(self.source, self.stimulus_column)
-        notes = []
-        if table.left_out:
-            notes.append(f"These columns of {name_of(self.source)} are not features: {first_few(table.left_out, 10)}.")
+        notes = self._notes_on(table.left_out)
         for splitter in preferred:
             with suppress(LeakyFoldsError):
                 return self._prepared(self._design(table, splitter), self.test, trials, places, notes)
         return self._prepared(self._design(table, last), self.test, trials, places, notes)
+
+    def _notes_on(self, left_out: Sequence[str]) -> list[str]:
+        listed = first_few(left_out, 10)
+        return [f"These columns of {name_of(self.source)} are not features: {listed}."] if left_out else []
 
     def _design(self, table: StimulusTable, splitter: Splitter) -> Design:
         stimuli = splitter.rows.units
@@ -157,7 +159,7 @@ class FilmRecipe(FeatureRecipe):
             samples = read_samples(self.source, trials.stimuli.names.tolist())
             design = Design(rows.features(samples, self._hrf, self.lags), splitter)
         test, notes = self._valid_test(rows)
-        return self._prepared(design, test, trials, places, notes)
+        return self._prepared(design, test, trials, places, notes + self._notes_on(left_out_columns(self.source)))
 
     @property
     def _hrf(self) -> str:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import chain
 from pathlib import Path
 
 import pandas as pd
@@ -99,12 +98,12 @@ def _matched_rules(study: Study, dataset: Dataset, subjects: list[str]) -> list[
             with unread.collect():
                 yield from filter(None, (_table_of(study, run) for run in dataset.runs(subject)))
 
-    def tables() -> Iterator[pd.DataFrame]:
-        for path in chain(own_files(), dataset.events_of_others(subjects)):
+    def tables(paths: Iterator[Path]) -> Iterator[pd.DataFrame]:
+        for path in paths:
             with unread.collect():
                 yield read_table(path)
 
-    rules, unmatched = match_rules(study.select, tables())
+    rules, unmatched = match_rules(study.select, tables(own_files()), tables(dataset.events_of_others(subjects)))
     if unmatched:
         raise InputError("\n".join([*unmatched, *(f"Not searched: {problem}" for problem in unread[:3])]))
     return rules

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from nipype_rsa.core.errors import InputError, count, repeated
+from nipype_rsa.core.errors import InputError, count, first_few, repeated
 from nipype_rsa.io.names import check_same_run, natural_order, run_identity, stem
-from nipype_rsa.io.sources import Source
+from nipype_rsa.io.sources import Source, name_of
 from nipype_rsa.io.tables.text_tables import find_column
 
 _IMAGE_ENDING = re.compile(r"\.(nii|img|hdr|mgz|gii)(\.gz)?$")
@@ -47,7 +47,8 @@ def pair_maps(
             _check_counts(groups, n_maps, tables, rows)
         if len(owners) != len(rows):
             raise InputError(
-                f"{images[0]}: the patterns have {len(owners)} maps, but there are {len(rows)} trials. "
+                f"{images[0]}: {'it has' if len(images) == 1 else 'the patterns have'} {len(owners)} maps, "
+                f"but there are {len(rows)} trials in {first_few(map(name_of, tables), 2)}. "
                 f"If some maps are not trials, give each a row with n/a as its stimulus, or {_NAME_THEM}"
             )
         if len(groups) != len(tables) or len(owners) == len(images):
