@@ -225,5 +225,6 @@ def test_pereira_to_a_group_table(real_data):
     data, model = (np.load(real_data / "pereira2018" / name) for name in ("patterns.npz", "minilm.npz"))
     features = pd.DataFrame(model["features"], model["ids"])
     trials = pd.DataFrame({"stimulus": data["stimuli"], "run": 1})
-    results = [nr.analyze(patterns, trials, features, n_permutations=19) for patterns in data["patterns"][:5]]
-    assert nr.group_test(results).scores[f"p_{RANK}"].item() == 0.05
+    results = [nr.analyze(patterns, trials, features) for patterns in data["patterns"]]
+    brain = nr.group_test(results, group_test="participants")["brain"]
+    assert brain["n"] == 9 and brain[f"p_{RANK}"] == 2**-9
