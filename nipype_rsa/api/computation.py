@@ -77,7 +77,7 @@ class Computation:
         result.settings |= prepared.own_settings | {"searchlight_radius": data.choice.radius}
         result.notes = data.notes(self.trials) + prepared.notes + result.notes
         result.stimuli = prepared.stimuli
-        metadata = self.recipe.metadata(data.choice) | self._patterns.digests()
+        metadata = self.recipe.metadata(data.choice) | self._patterns.digests() | data.regions_digest()
         completed = AnalysisResult.of(result, data.places, metadata, self.recipe.test)
         prepared.complete(completed, self._patterns, data.regions)
         return completed

@@ -9,6 +9,7 @@ import pandas as pd
 
 from nipype_rsa.core.errors import blame, count
 from nipype_rsa.core.regions.column_sets import Regions
+from nipype_rsa.io.files import digest
 from nipype_rsa.io.images.atlases import RegionChoice
 from nipype_rsa.io.images.places import Places
 from nipype_rsa.io.patterns.gathering import PatternInput
@@ -43,6 +44,13 @@ class Data:
 
     def patterns_of(self, trials: TrialTable) -> PatternStore:
         return self._maps.some_trials(trials.table.index.to_numpy())
+
+    def regions_digest(self) -> dict[str, str]:
+        """For a sidecar, as an atlas in memory has no checksum. Searchlights follow from their radius."""
+        regions = self.regions
+        return (
+            {} if regions.is_searchlight else {"Regions": digest(regions.starts.tobytes(), regions.columns.tobytes())}
+        )
 
     def notes(self, trials: TrialTable) -> list[str]:
         n_left_out = len(self.patterns.rows) - len(trials)

@@ -173,11 +173,13 @@ def test_feature_sets_by_name_and_their_difference(people):
     differences = np.array([a.scores[RANK] - b.scores[RANK] for a, b in zip(real, scrambled, strict=True)])
     np.testing.assert_allclose(group.scores[RANK], differences.mean(axis=0))
     assert group[2][f"p_{RANK}"] == 2 / 64 and "real predicts better in 1 of 3" in repr(group)
+    other_regions = nr.analyze(people[1].image, people[1].trials, sets, np.tile([1, 2, 3], 16), atlas_labels=NAMES)
     for arguments, cause in [
         ((real, scrambled[::-1]), "the same participants"),
         (([real[0], scrambled[1]],), "of another analysis"),
         (([real[0], real[0]],), r"given twice: results\[0\], results\[1\]"),
         (([real[0], people[1].analyze({"real": sets["real"]}, method="pca")["real"]],), "method is ridge"),
+        ((real[:2], [scrambled[0], other_regions["scrambled"]]), "differ in their regions"),
         ((both,), "choose one of real, scrambled"),
         (([group, group],), "result of a group"),
     ]:

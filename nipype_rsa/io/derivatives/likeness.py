@@ -195,6 +195,8 @@ def _differences_in_data(first: dict[str, Any], second: dict[str, Any]) -> Itera
         yield "their trial estimates"
     if not same_regions(first, second):
         yield "the files of their regions"
+    elif "Regions" in first and "Regions" in second and first["Regions"] != second["Regions"]:
+        yield "their regions"
 
 
 def _runs_behind(metadata: dict[str, Any]) -> list[str]:
