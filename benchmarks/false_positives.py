@@ -2,7 +2,7 @@
 
     python benchmarks/false_positives.py [--data-sets 1000]
 
-Each data set has 4 runs of 20 trials, 8 features and 4 regions of 20 voxels, and gets the workflow's folds, run
+Each data set has 4 runs of 20 trials, 8 features and 4 regions of 20 voxels, and gets the command's folds, run
 centring and model, with 39 draws. Uncorrected rates are for the first region, family-wise ones for any region.
 """
 
@@ -14,17 +14,14 @@ import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
-from nipype_rsa import FeatureModel, InputError, Regions, permutation_test
-from nipype_rsa.core.labels import as_labels
-from nipype_rsa.core.options.metrics import MAIN_METRICS
-from nipype_rsa.core.options.steps import FoldOptions, TrialModel
-from nipype_rsa.core.trials import glm, regressors
+import nipype_rsa as nr
 
 SEED = 2027
 N_RUNS, PER_RUN, N_FEATURES, N_VOXELS = 4, 20, 8, 80
 RUNS = np.repeat(np.arange(N_RUNS), PER_RUN)
 TRIALS = np.arange(len(RUNS))
-REGIONS = Regions.from_labels(np.arange(N_VOXELS) // 20 + 1)
+ATLAS = np.arange(N_VOXELS) // 20 + 1
+METRICS = "pattern_correlation", "pattern_discrimination", "pattern_rank_percentile", "rdm_correlation"
 
 
 def noise(rng, effect=0.0):
@@ -41,17 +38,14 @@ def repeated(rng):
 
 def lss(rng, cluster):
     """Estimates from AR(1) noise with trials 2 to 4 s apart. Stretches of ``cluster`` trials have similar features."""
-    times, estimates = 2 * np.arange(48.0), []
-    for _ in range(N_RUNS):
+    bold, events = [], []
+    for trials in TRIALS.reshape(N_RUNS, PER_RUN):
         onsets = 4 + np.cumsum(rng.uniform(2, 4, PER_RUN))
-        trials = regressors.responses(onsets, np.ones(PER_RUN), times, "glover")
-        drifts = np.column_stack(list(regressors.drifts(times, 128).values()))
-        series = 1000 + 10 * lfilter([1], [1, -0.4], rng.standard_normal((N_VOXELS, len(times))))
-        estimates.append(
-            glm.estimate_trials(series, glm.RunDesign(TrialModel(), times >= 0, onsets, trials, drifts, []))
-        )
+        events.append(pd.DataFrame({"onset": onsets, "duration": 1.0, "stimulus": trials}))
+        bold.append(1000 + 10 * lfilter([1], [1, -0.4], rng.standard_normal((N_VOXELS, 48))).T)
+    estimates, _ = nr.estimate_trials(bold, events, repetition_time=2, start_time=0, progress=False)
     shared = rng.standard_normal((len(RUNS) // cluster, N_FEATURES)).repeat(cluster, axis=0)
-    return np.hstack(estimates).T, shared + rng.standard_normal(shared.shape), TRIALS
+    return np.vstack(estimates), shared + rng.standard_normal(shared.shape), TRIALS
 
 
 NULLS = {
@@ -76,16 +70,16 @@ def count_significant(simulate, cv, scheme, n_data_sets):
     counts, n_refused = np.zeros((2, 4), dtype=int), 0
     for number in range(n_data_sets):
         patterns, features, stimuli = simulate(np.random.default_rng([SEED, number]))
-        labels = as_labels(stimuli, len(RUNS), "stimuli"), as_labels(RUNS, len(RUNS), "runs")
-        plan = plan_folds(*labels, FoldOptions(cv=cv), seed=0)
-        data = PlannedRows(patterns, plan), plan.design(pd.DataFrame(features)), FeatureModel.for_study({}), REGIONS
+        trials = pd.DataFrame({"stimulus": stimuli, "run": RUNS})
+        table = pd.DataFrame(features).rename_axis("stimulus")
+        options = {"cv": cv, "permutation_scheme": scheme, "n_permutations": 39, "random_seed": number}
         try:
-            scores = permutation_test(*data, 39, number, scheme=scheme, metrics=MAIN_METRICS, progress=False).scores
-        except InputError:
+            scores = nr.analyze(patterns, trials, table, ATLAS, progress=False, **options).scores
+        except nr.InputError:
             n_refused += 1
             continue
-        counts[0] += scores.filter(regex="^p_").iloc[0].to_numpy() <= 0.05
-        counts[1] += scores.filter(regex="^pfwe_").min().to_numpy() <= 0.05
+        counts[0] += [scores[f"p_{metric}"].iloc[0] <= 0.05 for metric in METRICS]
+        counts[1] += [scores[f"pfwe_{metric}"].min() <= 0.05 for metric in METRICS]
     return counts, n_refused
 
 

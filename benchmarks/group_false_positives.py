@@ -3,7 +3,7 @@
     python benchmarks/group_false_positives.py [--studies 1000]
 
 Each study has 8 participants who see the same 32 stimuli in 4 runs, 4 features and 4 regions of 10 voxels. Each
-participant gets the workflow's folds, run centring and model, with 39 draws.
+participant gets the command's folds, run centring and model, with 39 draws.
 """
 
 import argparse
@@ -12,16 +12,13 @@ import warnings
 import numpy as np
 import pandas as pd
 
-from nipype_rsa import FeatureModel, Regions, permutation_test
-from nipype_rsa.core.inference import group_statistics as group
-from nipype_rsa.core.labels import as_labels
-from nipype_rsa.core.options.metrics import MAIN_METRICS, METRICS
-from nipype_rsa.core.options.steps import FoldOptions
+import nipype_rsa as nr
 
 SEED = 2027
 N_PARTICIPANTS, N_STIMULI, N_VOXELS = 8, 32, 40
-RUNS = as_labels(np.arange(N_STIMULI) // 8, N_STIMULI, "runs")
-REGIONS = Regions.from_labels(np.arange(N_VOXELS) // 10 + 1)
+RUNS = np.arange(N_STIMULI) // 8
+ATLAS = np.arange(N_VOXELS) // 10 + 1
+METRICS = "pattern_correlation", "pattern_discrimination", "pattern_rank_percentile", "rdm_correlation"
 #: The size of the patterns that participants share, and whether each has a trial order of their own.
 NULLS = {
     "Pure noise": (0.0, True),
@@ -31,16 +28,13 @@ NULLS = {
 
 
 def study(rng, seed, shared, own_order):
-    features = pd.DataFrame(rng.standard_normal((N_STIMULI, 4)))
+    features = pd.DataFrame(rng.standard_normal((N_STIMULI, 4))).rename_axis("stimulus")
     evoked, order = shared * rng.standard_normal((N_STIMULI, N_VOXELS)), rng.permutation(N_STIMULI)
     for _ in range(N_PARTICIPANTS):
         order = rng.permutation(N_STIMULI) if own_order else order
-        plan = plan_folds(as_labels(order, N_STIMULI, "stimuli"), RUNS, FoldOptions(), seed)
-        rows = PlannedRows(evoked[order] + rng.standard_normal(evoked.shape), plan)
-        model = FeatureModel.for_study({})
-        yield permutation_test(
-            rows, plan.design(features), model, REGIONS, 39, seed, metrics=MAIN_METRICS, progress=False
-        )
+        patterns = evoked[order] + rng.standard_normal(evoked.shape)
+        trials = pd.DataFrame({"stimulus": order, "run": RUNS})
+        yield nr.analyze(patterns, trials, features, ATLAS, n_permutations=39, random_seed=seed, progress=False)
 
 
 def count_significant(shared, own_order, n_studies):
@@ -48,11 +42,9 @@ def count_significant(shared, own_order, n_studies):
     counts = np.zeros((4, 2), dtype=int)
     for number in range(n_studies):
         results = list(study(np.random.default_rng([SEED, number]), number, shared, own_order))
-        for row, metric in zip(counts, METRICS, strict=False):
-            scores = np.column_stack([result.scores[metric] for result in results])
-            draws = [group.Draws(result.null[metric], np.arange(len(REGIONS))) for result in results]
-            flips = group.p_over_participants(scores - group.pool_draws(draws)[1], number)
-            row += [test["pfwe_"].min() <= 0.05 for test in (group.p_over_both(scores, draws, 1, number), flips)]
+        for column, test in enumerate(("both", "participants")):
+            scores = nr.group_test(results, group_test=test).scores
+            counts[:, column] += [scores[f"pfwe_{metric}"].min() <= 0.05 for metric in METRICS]
     return counts
 
 
