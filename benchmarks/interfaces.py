@@ -28,13 +28,10 @@ from threadpoolctl import threadpool_limits
 
 import nipype_rsa as nr
 from nipype_rsa import interfaces
-from nipype_rsa.core.options.metrics import MAIN_METRICS
-from nipype_rsa.core.options.steps import MOTION
-from nipype_rsa.core.trials import glm
-from nipype_rsa.io.derivatives.stored import Stored
-from nipype_rsa.io.images.opening import open_grid
 
 N_DRAWS = 100
+MOTION = "trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z"
+MAIN_METRICS = "pattern_correlation", "pattern_discrimination", "pattern_rank_percentile", "rdm_correlation"
 
 
 class Size(NamedTuple):
@@ -124,33 +121,24 @@ def run_node(node, **inputs):
 
 
 def steps_of_runs(study):
-    """The command has no step for these alone, so it adds the cheapest analysis."""
+    """The command has no step for these alone, so it adds the cheapest analysis. Python has none for cleaning."""
     patterns = "*_bold.nii.gz", "*_mask.nii.gz", "*_timeseries.tsv"
     bold, mask, confounds = (study.path(f"raw/derivatives/*/*/func/{pattern}") for pattern in patterns)
     films = [{"bold": b, "mask": m, "confounds_file": c} for b, m, c in zip(bold, mask, confounds, strict=True)]
     events = study.path("raw/sub-01/func/*")
     runs = [film | {"events": path, "stimulus_column": "stimulus"} for film, path in zip(films, events, strict=True)]
-    series, grid = apply_mask(bold[0], study.mask).T.copy(), open_grid(bold[0])
+    arrays = [apply_mask(bold[0], study.mask)] * len(bold)
+    timing = {"repetition_time": 2, "start_time": 0}
     cheapest = "--atlas", study.folder / "parcels.nii.gz", "--lambdas", "1"
-
-    def estimate():
-        for run in runs:
-            glm.estimate_trials(series, interfaces.EstimateTrials(**run).prepare(grid)[1])
-
-    def clean():
-        for film in films:
-            timing, nuisance, _ = interfaces.CleanTimeSeries(**film).prepare(grid)
-            glm.remove_nuisance(series, timing.confounds.kept, nuisance, "percent")
-
     yield (
         "Trial estimates",
-        estimate,
+        partial(nr.estimate_trials, arrays, events, confounds_file=confounds, progress=False, **timing),
         lambda: [run_node(interfaces.EstimateTrials, **run) for run in runs],
         partial(study.command, "out", "--features", study.folder / "features.tsv", *cheapest),
     )
     yield (
         "Cleaning a film",
-        clean,
+        None,
         lambda: [run_node(interfaces.CleanTimeSeries, **film) for film in films],
         partial(study.command, "out", "--time-series", "--features", study.folder / "film.tsv", *cheapest),
     )
@@ -214,16 +202,19 @@ def analyses(study):
 
 
 def groups(study):
-    """Of copies of one participant, with 100 draws of standard RSA. There is no Python function."""
+    """Of copies of one participant, with 100 draws of standard RSA. Python too starts from their files."""
     for place in study.region_flags:
         output = study.folder / f"group-{place}"
-        inputs = {
-            "participants": [Stored.among(list(func.iterdir())).files for func in sorted(output.glob("sub-*/func"))]
-        }
-        if place == "atlas":
-            inputs["rdm_files"] = sorted(output.glob("sub-*/func/*task-x_space*_relmat.h5"))
-        node = partial(run_node, interfaces.GroupTest, **inputs)
-        yield f"Group test, {place}", None, node, partial(study.command, output.name, level="group")
+        folders = sorted(output.glob("sub-*/func"))
+        rdm_files = sorted(output.glob("sub-*/func/*task-x_space*_relmat.h5"))
+        ceilings = {"rdm_files": rdm_files} if place == "atlas" else {}
+        files = [sorted(folder.iterdir()) for folder in folders]
+        yield (
+            f"Group test, {place}",
+            partial(nr.group_test, folders, **ceilings),
+            partial(run_node, interfaces.GroupTest, participants=files, **ceilings),
+            partial(study.command, output.name, level="group"),
+        )
 
 
 def seconds(job):

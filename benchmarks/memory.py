@@ -18,46 +18,39 @@ import pandas as pd
 from nilearn.datasets import load_mni152_brain_mask
 from nipype.utils.filemanip import savepkl
 
-from nipype_rsa.io.example import write_example
-from nipype_rsa.plugins import LinearPlugin
 from nipype_rsa.workflows import init_feature_rsa_wf
 
 # The kernel's count of a child's peak starts from its parent's size, so the child reports its own.
 JOB = """
 import sys, pathlib
-from nipype_rsa.plugins.job import main
-status = main(pathlib.Path(sys.argv[1]))
+from nipype.utils.filemanip import loadpkl
+loadpkl(sys.argv[1]).run()
 print(pathlib.Path("/proc/self/status").read_text())
-sys.exit(status)
 """
-
-
-class MeasuringPlugin(LinearPlugin):
-    """Runs the first node of each kind as a batch job would."""
-
-    def __init__(self, known):
-        super().__init__()
-        self.peaks = dict(known)
-
-    def _submit_job(self, node, updatehash=False):
-        if (kind := re.sub(r"\d+$", "", ".".join(node.fullname.split(".")[2:]))) not in self.peaks:
-            savepkl(path := f"{node.base_dir}/node.pklz", (node, False))
-            done = subprocess.run([sys.executable, "-c", JOB, path], capture_output=True, text=True, check=True)
-            self.peaks[kind] = int(re.search(r"VmHWM:\s+(\d+)", done.stdout)[1]) / 2**20, node.mem_gb
-        return super()._submit_job(node, updatehash)
 
 
 def measure(study, output_dir, known=(), **choices):
     """The measured and the estimated GB of each kind of node."""
-    workflow, plugin = init_feature_rsa_wf(study, output_dir, participant_label="01", **choices), MeasuringPlugin(known)
+    peaks = dict(known)
+
+    def run_first_of_its_kind(node, status):
+        """In a process of its own, as a batch job would. Nipype then finds its result."""
+        kind = re.sub(r"\d+$", "", ".".join(node.fullname.split(".")[2:]))
+        if status == "start" and not node.run_without_submitting and kind not in peaks:
+            savepkl(path := f"{node.base_dir}/node.pklz", node)
+            done = subprocess.run([sys.executable, "-c", JOB, path], capture_output=True, text=True, check=True)
+            peaks[kind] = int(re.search(r"VmHWM:\s+(\d+)", done.stdout)[1]) / 2**20, node.mem_gb
+
+    workflow = init_feature_rsa_wf(study, output_dir, participant_label="01", **choices)
     workflow.base_dir = output_dir / ".work"
     workflow.base_dir.mkdir(parents=True, exist_ok=True)
-    workflow.run(plugin)
-    return plugin.peaks
+    workflow.run("Linear", {"status_callback": run_first_of_its_kind})
+    return peaks
 
 
 def small(folder):
-    study = write_example(folder / "small", n_participants=1)
+    study = folder / "small"
+    subprocess.run([sys.executable, "-m", "nipype_rsa.io.example", study], capture_output=True, check=True)
     features, atlases = {"f": study / "code/features/semantic.tsv"}, {"a": next(study.glob("code/atlas/*.nii.gz"))}
     return measure(study, folder / "small-out", features=features, atlases=atlases, options={"n_permutations": 9})
 

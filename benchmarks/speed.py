@@ -24,10 +24,8 @@ from scipy.spatial.distance import squareform
 from threadpoolctl import threadpool_limits
 
 import nipype_rsa as nr
-from nipype_rsa.core.options.metrics import MATCHING_METRICS
-from nipype_rsa.core.options.steps import TrialModel
-from nipype_rsa.core.trials import glm, regressors
 
+MATCHING_METRICS = ["pattern_correlation", "pattern_discrimination", "pattern_rank_percentile"]
 MODELS = {
     "PLS, loo": {"method": "pls"},
     "PLS, blocked": {"method": "pls", "ncomp_selection": "blocked"},
@@ -98,14 +96,14 @@ def fit(method, patterns, features, runs, regions, **options):
 
 
 def compare_fits(work, method, target, patterns, features, runs, regions=None, n_sample=1):
-    regions = regions or nr.Regions.whole(patterns.shape[1])
+    regions = regions or nr.Regions.from_labels(np.ones(patterns.shape[1], int))
     sample = np.linspace(0, len(regions) - 1, n_sample).astype(int)
     peer, variants = peers.FEATURE_PEERS[method]
     variants = peers.HIMALAYA_TOGETHER if (work, peer) == ("Atlas", "himalaya") else variants
     variants = [partial(job, patterns, features, runs, list(regions.take(sample))) for job in variants]
 
     def difference(ours, theirs):
-        return np.abs(ours[list(MATCHING_METRICS)].to_numpy()[sample] - theirs[:, :3]).max()
+        return np.abs(ours[MATCHING_METRICS].to_numpy()[sample] - theirs[:, :3]).max()
 
     ours = partial(fit, method, patterns, features, runs, regions)
     report(work, method, target, ours, len(regions), peer, variants, n_sample, difference)
@@ -136,20 +134,20 @@ def compare_rdms(metric, target):
 
 def compare_lss():
     rng = np.random.default_rng(0)
-    onsets, times, confounds = 6 + 7 * np.arange(80.0), 2 * np.arange(300.0), rng.standard_normal((300, 6))
+    onsets, confounds = 6 + 7 * np.arange(80.0), rng.standard_normal((300, 6))
     noise = gaussian_filter(rng.standard_normal((50_000, 300)), (0, 0.6))
     series = (1000 + 10 * noise).astype(np.float32)
     image, mask = (nib.Nifti1Image(v.reshape(50, 50, 20, *v.shape[1:]), np.eye(4)) for v in (series, np.ones(50_000)))
+    events = pd.DataFrame({"onset": onsets, "duration": 1.0, "stimulus": np.arange(80)})
+    table = pd.DataFrame(confounds).add_prefix("confound_")
 
     def ours():
-        nuisance = np.column_stack([confounds, *regressors.drifts(times, 128).values()])
-        trials = regressors.responses(onsets, np.ones(80), times, "glover")
-        return glm.estimate_trials(
-            series, glm.RunDesign(TrialModel(), np.ones(300, bool), onsets, trials, nuisance, [])
-        )
+        options = {"confounds": list(table), "repetition_time": 2, "start_time": 0, "progress": False}
+        (estimates,), _ = nr.estimate_trials(series.T, events, confounds_file=table, **options)
+        return estimates
 
     def difference(ours, theirs):
-        return 1 - np.corrcoef(ours[:, [10, 40, 70]].T.ravel(), theirs.ravel())[0, 1]
+        return 1 - np.corrcoef(ours[[10, 40, 70]].ravel(), theirs.ravel())[0, 1]
 
     variants = [partial(peers.nilearn_lss, image, mask, onsets, confounds, [10, 40, 70])]
     report("One run", "LSS, AR(1)", 50, ours, 1, "nilearn", variants, 3 / 80, difference)
