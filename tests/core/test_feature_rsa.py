@@ -15,6 +15,7 @@ from nipype_rsa import AnalysisWarning, FeatureDesign, FeatureModel, InputError,
 from nipype_rsa.core.encoding.estimators.ridge import default_penalties
 from nipype_rsa.core.options.metrics import MAIN_METRICS, METRICS
 from tests.core import slow
+from tests.core.comparing import assert_close, assert_equal, assert_same_scores
 
 
 @pytest.mark.parametrize(
@@ -55,8 +56,8 @@ def test_study_model_is_tuned_by_block_when_it_can_be(method):
 
 
 def test_default_grid():
-    np.testing.assert_allclose(default_penalties(100), np.logspace(-6, 2, 49))
-    np.testing.assert_allclose(default_penalties(1200), np.logspace(-6, 3, 55))
+    assert_close(default_penalties(100), np.logspace(-6, 2, 49))
+    assert_close(default_penalties(1200), np.logspace(-6, 3, 55))
 
 
 @pytest.mark.parametrize(
@@ -104,8 +105,8 @@ def test_constant_features(rng):
     for options in ({"constant_features": "drop"}, {"feature_standardize": "center"}):
         with pytest.warns(AnalysisWarning, match="Dropped 2 constant features of 7"):
             result = feature_rsa(x, FeatureDesign(dead, blocks), FeatureModel(**options))
-        pd.testing.assert_frame_equal(
-            result.scores, feature_rsa(x, FeatureDesign(f, blocks), FeatureModel(**options)).scores
+        assert_same_scores(
+            result.scores, feature_rsa(x, FeatureDesign(f, blocks), FeatureModel(**options)).scores, 1e-10
         )
 
 
@@ -147,7 +148,7 @@ def test_similarity(rng):
     f, blocks, names = rng.standard_normal((8, 3)), np.arange(16) // 4, list("abcdefgh")
     table, stimuli = pd.DataFrame(f @ f.T, names, names), names * 2
     features = FeatureDesign.from_similarity(table.iloc[::-1], blocks, k=3, stimuli=stimuli).features
-    np.testing.assert_allclose(features @ features.T, table.loc[stimuli, stimuli], atol=1e-12)
+    assert_close(features @ features.T, table.loc[stimuli, stimuli], atol=1e-12)
     with pytest.raises(InputError, match="distance matrix"):
         FeatureDesign.from_similarity(cdist(f, f), blocks[::2])
     with pytest.raises(InputError, match="not symmetric"):
@@ -162,12 +163,12 @@ def test_retained_results_reproduce_the_scores(rng):
     model = FeatureModel(method="ridge", return_predictions=True, return_rdm_vectors=True)
     result = feature_rsa(x, FeatureDesign(f, blocks), model, Regions.from_labels(labels))
     predicted, observed, baseline, voxels = result.predictions[2]
-    np.testing.assert_array_equal(observed, x[:, voxels])
-    np.testing.assert_array_equal(result.predictions.folds, blocks)
+    assert_equal(observed, x[:, voxels])
+    assert_equal(result.predictions.folds, blocks)
     by_fold = [[(side - baseline)[blocks == block] for block in range(4)] for side in (predicted, observed)]
-    np.testing.assert_allclose(slow.metrics(*by_fold), result.scores.loc[2, list(METRICS)].astype(float), atol=1e-10)
+    assert_close(slow.metrics(*by_fold), result.scores.loc[2, list(METRICS)].astype(float), atol=1e-10)
     expected = np.where(pdist(blocks[:, None]) == 0, pdist(predicted - baseline, "correlation"), np.nan)
-    np.testing.assert_allclose(result.rdm_vectors.predicted[1], expected, atol=1e-10)
+    assert_close(result.rdm_vectors.predicted[1], expected, atol=1e-10, n_undefined=6 * 12 * 12)
 
 
 def test_retaining_too_much_is_refused_before_allocation(rng):
@@ -184,7 +185,7 @@ def test_retaining_too_much_is_refused_before_allocation(rng):
 def test_raw_scores_keep_their_precision_on_a_large_baseline(rng):
     x, f, blocks = slow.simulate(rng)
     model, design = FeatureModel(method="ridge", score_on="raw"), FeatureDesign(f, blocks)
-    pd.testing.assert_frame_equal(*(feature_rsa(x + shift, design, model).scores for shift in (0, 1e6)), atol=1e-6)
+    assert_same_scores(*(feature_rsa(x + shift, design, model).scores for shift in (0, 1e6)), atol=1e-6)
 
 
 def test_spheres_hold_mask_voxels_by_distance_in_mm(rng):

@@ -10,6 +10,7 @@ from nipype_rsa.core.inference import p_values as inference
 from nipype_rsa.core.numeric.workers import Workers
 from nipype_rsa.core.options.metrics import MAIN_METRICS, MATCHING_METRICS, METRICS
 from nipype_rsa.core.options.steps import PermutationOptions
+from tests.core.comparing import assert_close
 from tests.core.slow import simulate
 
 RIDGE = FeatureModel(method="ridge", lambda_selection="blocked")
@@ -27,12 +28,15 @@ def test_a_draw_is_the_whole_analysis_again(rng, scheme, method):
     regions = Regions.from_labels(np.arange(12) % 2 + 1)
     result = permutation_test(x, design, model, regions, 3, scheme=scheme)
     narrow = permutation_test(x, design, model, regions, 3, scheme=scheme, metrics=["pattern_discrimination"])
-    for draw in range(3):
-        relabelled = FeatureDesign(f[analysis(design, scheme).relabelling.draw(draw)], blocks)
-        expected = feature_rsa(x, relabelled, model, regions).scores
-        for metric in METRICS:
-            np.testing.assert_allclose(result.null[metric][:, draw], expected[metric], atol=1e-8)
-    np.testing.assert_allclose(narrow.null["pattern_discrimination"], result.null["pattern_discrimination"], atol=1e-12)
+    relabelled = [FeatureDesign(f[analysis(design, scheme).relabelling.draw(draw)], blocks) for draw in range(3)]
+    expected = [feature_rsa(x, own, model, regions).scores for own in relabelled]
+    for metric in METRICS:
+        draws = np.column_stack([scores[metric] for scores in expected])
+        # An elastic net may leave every feature out, and then predicts no pattern to correlate with.
+        n_undefined = np.isnan(draws).sum() if method == "glmnet" else 0
+        assert_close(result.null[metric], draws, atol=1e-8, n_undefined=n_undefined)
+        if metric in narrow.null:
+            assert_close(narrow.null[metric], result.null[metric], atol=1e-12, n_undefined=n_undefined)
     assert [name for name in narrow.scores if name.startswith("p_")] == ["p_pattern_discrimination"]
 
 
@@ -44,7 +48,8 @@ def test_draws_do_not_depend_on_how_they_are_split(rng, scheme, monkeypatch):
     monkeypatch.setattr(inference, "_IN_MEMORY_BYTES", 0)
     part = analysis(FeatureDesign(f, blocks), scheme).null(x, regions.part(1, 2), range(2, 6), Workers(2))
     for metric in METRICS:
-        np.testing.assert_allclose(part[metric], whole[metric][1:, 2:], atol=1e-12)
+        assert isinstance(part[metric], np.memmap) and not isinstance(whole[metric], np.memmap)
+        assert_close(part[metric], whole[metric][1:, 2:], atol=1e-12)
 
 
 def test_draws_follow_stimulus_ids_and_keep_trials_together(rng):
@@ -54,7 +59,7 @@ def test_draws_follow_stimulus_ids_and_keep_trials_together(rng):
         shown = np.concatenate([rng.permutation(12) for _ in range(3)])
         design = FeatureDesign(features[shown], np.arange(36) // 12, ids[shown])
         relabelling = analysis(design, "free").relabelling
-        pairs = set(zip(shown, design.stimuli.names[relabelling.draw(5)].astype(int), strict=True))
+        pairs = set(zip(shown, design.rows.stimuli.names[relabelling.draw(5)].astype(int), strict=True))
         given.append((pairs, relabelling.settings(1)["draws_id"]))
     assert given[0] == given[1]
     assert len(given[0][0]) == 12
@@ -109,10 +114,10 @@ def test_p_values_by_hand(rng, monkeypatch):
     p = (1 + (null >= observed[:, None] - 1e-12).sum(axis=1)) / 100
     pooled = np.column_stack([observed, null])
     z = (pooled - pooled.mean(axis=1, keepdims=True)) / pooled.std(axis=1, ddof=1, keepdims=True)
-    np.testing.assert_allclose(found["p"], p)
-    np.testing.assert_allclose(found["pfwe"], (z.max(axis=0) >= z[:, :1] - 1e-12).mean(axis=1))
-    np.testing.assert_allclose(found["pfdr"], false_discovery_control(p))
-    np.testing.assert_allclose(found["z"], (observed - null.mean(axis=1)) / null.std(axis=1, ddof=1))
+    assert_close(found["p"], p)
+    assert_close(found["pfwe"], (z.max(axis=0) >= z[:, :1] - 1e-12).mean(axis=1))
+    assert_close(found["pfdr"], false_discovery_control(p))
+    assert_close(found["z"], (observed - null.mean(axis=1)) / null.std(axis=1, ddof=1))
 
 
 def test_lower_mse_is_better(rng):

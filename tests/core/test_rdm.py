@@ -16,6 +16,7 @@ from nipype_rsa.core.labels import as_labels
 from nipype_rsa.core.options.steps import PermutationOptions, RDMOptions
 from nipype_rsa.core.rdm.rdms import study_distances
 from nipype_rsa.core.rdm.standard import StandardRSA
+from tests.core.comparing import assert_close, assert_equal
 from tests.core.slow import simulate
 
 THEIR_NAMES = {"pearson": "corr", "whitened-cosine": "cosine_cov", "whitened-pearson": "corr_cov"}
@@ -52,19 +53,19 @@ def test_distances(trials, metric):
     labels = np.arange(40) % 2 + 1
     rdms = nr.compute_rdms(x, conditions, nr.Regions.from_labels(labels), metric, blocks)
     for vector, label in zip(rdms.vectors, (1, 2), strict=True):
-        np.testing.assert_allclose(vector, their_rdm(x[:, labels == label], *trials[1:], metric), atol=1e-10)
+        assert_close(vector, their_rdm(x[:, labels == label], *trials[1:], metric), atol=1e-10)
 
 
 def test_cosine_distance(trials):
     expected = pdist(pd.DataFrame(trials[0]).groupby(trials[1]).mean(), "cosine")
-    np.testing.assert_allclose(nr.compute_rdms(*trials[:2], metric="cosine").vectors[0], expected, atol=1e-12)
+    assert_close(nr.compute_rdms(*trials[:2], metric="cosine").vectors[0], expected, atol=1e-12)
 
 
 @pytest.mark.parametrize("metric", ["mahalanobis", "crossnobis"])
 def test_given_precision(rng, trials, metric):
     precision = np.cov(rng.standard_normal((40, 90)))
     rdms = nr.compute_rdms(*trials[:2], None, metric, trials[2], noise=precision)
-    np.testing.assert_allclose(rdms.vectors[0], their_rdm(*trials, metric, precision), atol=1e-9)
+    assert_close(rdms.vectors[0], their_rdm(*trials, metric, precision), atol=1e-9)
 
 
 @pytest.mark.parametrize("noise", THEIR_NOISE)
@@ -73,7 +74,7 @@ def test_estimated_noise(trials, noise, n_voxels):
     trials = trials[0][:, :n_voxels], *trials[1:]
     precision = prec_from_unbalanced(dataset(*trials), "condition", method=THEIR_NOISE[noise])
     rdms = nr.compute_rdms(*trials[:2], metric="mahalanobis", noise=noise)
-    np.testing.assert_allclose(rdms.vectors[0], their_rdm(*trials, "mahalanobis", precision), atol=1e-9)
+    assert_close(rdms.vectors[0], their_rdm(*trials, "mahalanobis", precision), atol=1e-9)
 
 
 @pytest.mark.parametrize("noise", [None, *THEIR_NOISE])
@@ -99,7 +100,7 @@ def test_crossnobis_by_hand(trials, noise, absent):
             products.append(test @ w @ train / x.shape[1])
         expected.append(np.mean(products) if products else np.nan)
     assert np.isnan(expected).sum() == absent
-    np.testing.assert_allclose([found, alone], [expected, expected], atol=1e-9)
+    assert_close([found, alone], [expected, expected], atol=1e-9, n_undefined=2 * absent)
 
 
 @pytest.mark.parametrize("noise", [None, "shrinkage"])
@@ -128,7 +129,7 @@ def test_comparisons(rng, method, missing):
     expected = rsatoolbox.rdm.compare(
         rdms.to_rsatoolbox(), rsatoolbox.rdm.RDMs(theirs), THEIR_NAMES.get(method, method)
     )
-    np.testing.assert_allclose(nr.compare_rdms(rdms, shuffled, method).scores[list(models)], expected, atol=1e-10)
+    assert_close(nr.compare_rdms(rdms, shuffled, method).scores[list(models)], expected, atol=1e-10)
 
 
 def test_regression(rng, trials):
@@ -155,7 +156,7 @@ def test_single_trials_leave_out_same_run_pairs_in_every_draw(rng, method):
         expected = spearmanr(pdist(x, "correlation")[across], squareform(models["m1"])[across])[0]
         assert result.scores["m1"].item() == pytest.approx(expected)
     distances = study_distances(as_labels(trials, 20, ""), as_labels(blocks, 20, ""), RDMOptions())
-    np.testing.assert_array_equal(distances.defined, across)
+    assert_equal(distances.defined, across)
     order = StandardRSA(distances, models, method, PermutationOptions(2, "free")).relabelling.draw(1)
     relabelled = {name: pd.DataFrame(model.to_numpy()[np.ix_(order, order)]) for name, model in models.items()}
     expected = nr.standard_rsa(x, trials, relabelled, blocks=blocks, method=method).scores
@@ -169,7 +170,7 @@ def test_vector_rsa(rng, trials):
     result = nr.vector_rsa(x, conditions, models, blocks=blocks, n_permutations=9)
     neural, model = squareform(pdist(x, "correlation")), models["m1"].to_numpy()[np.ix_(conditions, conditions)]
     expected = [spearmanr(neural[i, blocks != b], model[i, blocks != b])[0] for i, b in enumerate(blocks)]
-    np.testing.assert_allclose(result.trials["m1"], expected)
+    assert_close(result.trials["m1"], expected)
     assert result.scores["m1"].item() == pytest.approx(np.mean(expected))
     assert {"p_m1", "pfwe_m1", "pfdr_m1", "z_m1"} <= set(result.scores)
 
@@ -191,7 +192,8 @@ def test_connectivity(rng):
     assert found.predicted_observed.loc[1, 2] == pytest.approx(
         spearmanr(kept.predicted[0, within], kept.observed[1, within])[0]
     )
-    np.testing.assert_allclose(np.diag(found.predicted_observed), result.scores["rdm_correlation"])
+    # The third region has too few voxels.
+    assert_close(np.diag(found.predicted_observed), result.scores["rdm_correlation"], n_undefined=1)
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from nipype_rsa import FeatureDesign, FeatureModel, feature_rsa
+from tests.core.comparing import assert_close
 
 REFERENCE = Path(__file__).parents[1] / "reference"
 ENTRIES = [
@@ -31,7 +32,10 @@ def test_matches_reference(case, entry):
         design = FeatureDesign(table(case, "features"), blocks=table(case, "blocks"))
     result = feature_rsa(table(case, "patterns"), design, FeatureModel(**options))
     for name, expected in entry["selected"].items():
-        np.testing.assert_allclose(result.folds[name], expected, rtol=1e-8, err_msg=name)
+        assert_close(result.folds[name], expected, rtol=1e-8, err_msg=name)
     for name, expected in entry["metrics"].items():
-        expected = np.nan if expected is None else expected
-        np.testing.assert_allclose(result.scores[name].item(), expected, rtol=0, atol=entry["atol"], err_msg=name)
+        found = result.scores[name].item()
+        if expected is None:
+            assert np.isnan(found), name
+        else:
+            assert_close(found, expected, rtol=0, atol=entry["atol"], err_msg=name)
