@@ -64,7 +64,10 @@ def large(folder):
         name = f"sub-01/func/sub-01_task-x_run-{run + 1}"
         events = pd.DataFrame({"onset": 9 * np.arange(60) + 5, "duration": 1, "trial_type": 60 * run + np.arange(60)})
         events.to_csv(study / f"{name}_events.tsv", sep="\t", index=False)
-        bold, derived = np.zeros((*mask.shape, 300), np.int16), study / f"derivatives/fmriprep/{name}_space-T1w"
+        bold, derived = (
+            np.zeros((*mask.shape, 300), np.int16),
+            study / f"derivatives/fmriprep/{name}_space-MNI152NLin2009cAsym",
+        )
         bold[mask] = rng.integers(980, 1020, (mask.sum(), 300), np.int16)
         nib.Nifti1Image(bold, image.affine).to_filename(f"{derived}_desc-preproc_bold.nii")
         image.to_filename(f"{derived}_desc-brain_mask.nii.gz")
