@@ -21,8 +21,8 @@ METRICS = "pattern_correlation", "pattern_discrimination", "pattern_rank_percent
 #: The least and the most of all regions that may be significant. The regions of a study share its features and draws,
 #: which makes their RDM correlations rise and fall together, and so that rate is less precise.
 LIMITS = dict.fromkeys(METRICS[:3], (0.025, 0.075)) | {"rdm_correlation": (0.005, 0.1)}
-#: There are fewer studies of a group, and the larger of two p-values is conservative.
-GROUP_LIMITS = dict.fromkeys(METRICS[:3], (0.01, 0.1)) | {"rdm_correlation": (0.0, 0.125)}
+#: A group's p-value is the larger of two, and so is conservative.
+GROUP_LIMITS = {metric: (least / 2, most) for metric, (least, most) in LIMITS.items()}
 
 
 def analyze(participant, features, seed, **options):
