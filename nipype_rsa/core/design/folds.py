@@ -4,7 +4,6 @@ import hashlib
 from itertools import combinations
 
 import numpy as np
-import pandas as pd
 
 from nipype_rsa.core.design.rows import Rows, StimulusRows, Trials
 from nipype_rsa.core.design.splitter import HeldOutGroups, Splitter
@@ -71,7 +70,8 @@ def _by_run(trials: Trials, options: FoldOptions, n_folds: int | None) -> Splitt
 
 def _share_dropped(stimuli: Labels, blocks: Labels) -> float:
     """The share of all folds' training trials that show a held-out stimulus."""
-    shown = pd.crosstab(blocks.codes, stimuli.codes).to_numpy()
+    shown = np.zeros((blocks.n_distinct, stimuli.n_distinct), dtype=np.int64)
+    np.add.at(shown, (blocks.codes, stimuli.codes), 1)
     elsewhere = shown.sum(axis=0) - shown
     return float(elsewhere[shown > 0].sum() / elsewhere.sum())
 
