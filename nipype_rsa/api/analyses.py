@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias, overload
 
-import numpy as np
 import pandas as pd
 
 from nipype_rsa.api.arguments import (
     checked_options,
+    data_of,
     named_sources,
     optional_source,
     pattern_input,
@@ -25,6 +25,7 @@ from nipype_rsa.api.recipe import Recipe
 from nipype_rsa.api.result import AnalysisResult
 from nipype_rsa.core.errors import AnalysisWarning, InputError
 from nipype_rsa.core.numeric.workers import Workers
+from nipype_rsa.core.options.declaration import Option
 from nipype_rsa.core.options.model import FeatureModel, KeepingOptions
 from nipype_rsa.core.options.steps import ComparisonOptions, FoldOptions, PermutationOptions, RDMOptions, TrialModel
 from nipype_rsa.io.sources import Source
@@ -82,11 +83,11 @@ def analyze(
         table for each run.
     features : DataFrame indexed by stimulus, or path
         A dict of those, by name, gives a dict of results.
-    atlas : label image or path, nilearn atlas or labels masker, list of masks, `Regions`, or an integer for each column
-        With neither atlas nor searchlight, the whole mask is one region.
+    atlas : label image or path, nilearn atlas or labels masker, dict of masks, `Regions`, or an integer for each column
+        0 is no region. With neither atlas nor searchlight, the whole mask is one region.
     searchlight : float
         The radius in mm, in place of an atlas.
-    mask : image or path
+    mask : image, masker or path
         By default, wherever the patterns hold data. With an array, it says where the columns are, in the order of
         nilearn's maskers.
     atlas_labels : DataFrame, dict, list or path
@@ -116,10 +117,13 @@ def analyze(
     """
     options = checked_options(options, *_FEATURE_OPTIONS)
     choice = region_choice(atlas, atlas_labels, searchlight, mesh)
-    data = Data(pattern_input(patterns, trials, mask), choice, texts(select))
+    data = data_of(pattern_input(patterns, trials, mask), choice, atlas, select)
     if features is not None and similarity is not None:
         raise InputError("give features or similarity, not both")
-    shared: dict[str, Any] = {"similarity_k": similarity_k, "stimulus_column": texts(stimulus_column)}
+    shared: dict[str, Any] = {
+        "similarity_k": similarity_k,
+        "stimulus_column": texts(stimulus_column, "stimulus_column"),
+    }
     if similarity is None:
         recipes = {name: feature_recipe(options, source, **shared) for name, source in _by_name(features, "features")}
     else:
@@ -128,6 +132,24 @@ def analyze(
     return _results(recipes, data, Workers(n_jobs, progress))
 
 
+@overload
+def analyze_time_series(
+    bold: Any,
+    features: TableLike,
+    atlas: Any = None,
+    searchlight: float | None = None,
+    mask: Any = None,
+    **options: Any,
+) -> AnalysisResult: ...
+@overload
+def analyze_time_series(
+    bold: Any,
+    features: Mapping[str, TableLike],
+    atlas: Any = None,
+    searchlight: float | None = None,
+    mask: Any = None,
+    **options: Any,
+) -> dict[str, AnalysisResult]: ...
 def analyze_time_series(
     bold: Any,
     features: Any,
@@ -139,7 +161,7 @@ def analyze_time_series(
     film: str | Sequence[str] | None = None,
     confounds_file: Any = None,
     repetition_time: float | None = None,
-    lags: Sequence[float] = (),
+    lags: Sequence[float] | None = None,
     atlas_labels: Any = None,
     mesh: Any = None,
     stimulus_column: str | Sequence[str] | None = None,
@@ -147,7 +169,7 @@ def analyze_time_series(
     n_jobs: int = 1,
     progress: bool = True,
     **options: Any,
-) -> Any:
+) -> AnalysisResult | dict[str, AnalysisResult]:
     """Feature RSA of films or stories: each run is cleaned, and its volumes are predicted from delayed features.
 
     Parameters
@@ -184,12 +206,14 @@ def analyze_time_series(
     if len(times := {run.t_r for run in runs}) > 1:
         raise InputError(f"the runs of a time series must have one TR; they have {sorted(times)}")
     sources = [source for source in models.values() if source]
-    showings = film_volumes(runs, sources, events, texts(film), texts(stimulus_column), texts(select))
+    selection = texts(stimulus_column, "stimulus_column"), texts(select, "select")
+    showings = film_volumes(runs, sources, events, texts(film, "film"), *selection)
+    delays = Option(float, None, "", many=True).checked("lags", lags) or ()
     recipes = {
-        name: feature_recipe(options, source, repetition_time=runs[0].t_r, lags=np.ravel(lags).tolist())
+        name: feature_recipe(options, source, repetition_time=runs[0].t_r, lags=delays)
         for name, source in models.items()
     }
-    data = Data(cleaned_patterns(runs, showings), choice)
+    data = data_of(cleaned_patterns(runs, showings), choice, atlas)
     return _results(recipes, data, workers, lambda: run_notes(runs))
 
 
@@ -238,13 +262,13 @@ def analyze_rdms(
     groups = RDMOptions, ComparisonOptions, PermutationOptions
     recipe = RSARecipe(
         options=checked_options(options, *groups, without=["permutation_metrics"]),
-        stimulus_column=texts(stimulus_column),
+        stimulus_column=texts(stimulus_column, "stimulus_column"),
         model_rdms=named_sources(model_rdms, "model_rdms"),
         features=named_sources(features, "features"),
         vector=vector,
     )
     choice = region_choice(atlas, atlas_labels, searchlight, mesh)
-    data = Data(pattern_input(patterns, trials, mask), choice, texts(select))
+    data = data_of(pattern_input(patterns, trials, mask), choice, atlas, select)
     return Computation(recipe, data, Workers(n_jobs, progress)).run().warned()
 
 

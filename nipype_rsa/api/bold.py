@@ -23,6 +23,11 @@ from nipype_rsa.io.runs.timing import Timing
 from nipype_rsa.io.sources import Source, path_of
 from nipype_rsa.io.stimuli.time_series import volume_table
 
+_NO_START_TIME = (
+    "An image in memory has no sidecar, so its first volume was taken to be at 0 s. Give start_time: after fMRIPrep's "
+    "slice-timing correction, it is about half a TR."
+)
+
 
 class Showing(NamedTuple):
     """A film run's confounds and drift at every volume, and the table of the volumes that are kept."""
@@ -128,9 +133,3 @@ class BoldRun:
                 f"Dropped {n_unusable:,} of {len(values):,} voxels: constant, not finite or nearly 0."
             )
         return values
-
-
-_NO_START_TIME = (
-    "An image in memory has no sidecar, so its first volume was taken to be at 0 s. Give start_time: after fMRIPrep's "
-    "slice-timing correction, it is about half a TR."
-)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from nipype_rsa.api.data import Data
 from nipype_rsa.api.recipe import Recipe
 from nipype_rsa.api.result import AnalysisResult
-from nipype_rsa.core.errors import InputError
+from nipype_rsa.core.errors import InputError, first_few
 from nipype_rsa.core.inference.p_values import with_inference
 from nipype_rsa.core.numeric.workers import Workers
 from nipype_rsa.core.options.model import KeepingOptions
@@ -72,15 +72,25 @@ class Computation:
 
     def _completed(self, result: Result) -> AnalysisResult:
         data, prepared = self.data, self.prepared
+        if not result.scores["n_voxels"].any():
+            self._refuse_empty_trials()
         if result.null:
             result.scores = with_inference(result.scores, result.null)
-        result.settings |= prepared.own_settings | {"searchlight_radius": data.choice.radius}
+        result.settings |= prepared.own_settings | data.settings()
         result.notes = data.notes(self.trials) + prepared.notes + result.notes
         result.stimuli = prepared.stimuli
-        metadata = self.recipe.metadata(data.choice) | self._patterns.digests() | data.regions_digest()
+        metadata = self.recipe.metadata(data.choice) | self._patterns.digests() | data.metadata()
         completed = AnalysisResult.of(result, data.places, metadata, self.recipe.test)
         prepared.complete(completed, self._patterns, data.regions)
         return completed
+
+    def _refuse_empty_trials(self) -> None:
+        """One map without data leaves no usable voxel in any region."""
+        if 0 < len(empty := self._patterns.empty_trials()) < len(self.trials):
+            raise InputError(
+                f"{self.trials.source}: the patterns of these rows, counted from 0, are NaN: "
+                f"{first_few(self.trials.table.index[empty])}. Leave them out, or give them n/a as their stimulus"
+            )
 
     def _identity(self) -> str:
         """The same for all shares of one analysis."""

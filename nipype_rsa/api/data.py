@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -16,6 +17,14 @@ from nipype_rsa.io.patterns.gathering import PatternInput
 from nipype_rsa.io.patterns.store import PatternStore
 from nipype_rsa.io.patterns.trial_tables import TrialTable
 from nipype_rsa.io.runs.events import default_stimulus_column
+from nipype_rsa.io.sources import InMemory
+
+#: In the ``attrs`` of a DataFrame of trials, and then in a sidecar: the trial model that made their patterns.
+ESTIMATED_WITH = "EstimatedWith"
+_OUT_OF_ORDER = (
+    "The index of trials is shuffled, and their onsets do not rise. Row i was taken to be pattern i, so check that the "
+    "patterns were reordered too."
+)
 
 
 @dataclass(eq=False)
@@ -45,19 +54,37 @@ class Data:
     def patterns_of(self, trials: TrialTable) -> PatternStore:
         return self._maps.some_trials(trials.table.index.to_numpy())
 
-    def regions_digest(self) -> dict[str, str]:
-        """For a sidecar, as an atlas in memory has no checksum. Searchlights follow from their radius."""
-        regions = self.regions
-        return (
-            {} if regions.is_searchlight else {"Regions": digest(regions.starts.tobytes(), regions.columns.tobytes())}
-        )
+    def metadata(self) -> dict[str, Any]:
+        """What a sidecar cannot tell from the checksums of files. Searchlights follow from their radius."""
+        regions, frame = self.regions, self._trial_frame
+        found: dict[str, Any] = {}
+        if not regions.is_searchlight:
+            found["Regions"] = digest(regions.starts.tobytes(), regions.columns.tobytes())
+        if frame is not None and ESTIMATED_WITH in frame.attrs:
+            found[ESTIMATED_WITH] = frame.attrs[ESTIMATED_WITH]
+        return found
+
+    def settings(self) -> dict[str, Any]:
+        return {"searchlight_radius": self.choice.radius} | ({"select": list(self.select)} if self.select else {})
 
     def notes(self, trials: TrialTable) -> list[str]:
-        n_left_out = len(self.patterns.rows) - len(trials)
-        return [f"Left out {count(n_left_out, 'map')} with no stimulus."] if n_left_out and not self.select else []
+        n_left_out, frame = len(self.patterns.rows) - len(trials), self._trial_frame
+        notes = [f"Left out {count(n_left_out, 'map')} with no stimulus."] if n_left_out and not self.select else []
+        if frame is not None and frame.index.dtype.kind in "iu" and not frame.index.is_monotonic_increasing:
+            steps = pd.Series(trials.onsets).groupby(trials.runs.codes).diff()
+            notes += [_OUT_OF_ORDER] if (steps < 0).any() else []
+        return notes
+
+    @property
+    def _trial_frame(self) -> pd.DataFrame | None:
+        """The trials, if they are one DataFrame."""
+        tables = self.patterns.tables
+        return tables[0].value if len(tables) == 1 and isinstance(tables[0], InMemory) else None
 
     @cached_property
     def _layout(self) -> tuple[Regions, Places]:
+        # Maps that do not fit their trials, as in a transposed array, would otherwise be blamed on the atlas.
+        self.patterns.check_pairing()
         return self.choice.load(self.patterns.grid, self.patterns.mask)
 
     @cached_property

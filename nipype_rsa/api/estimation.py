@@ -1,5 +1,6 @@
 """From all of a participant's BOLD runs to patterns: trial estimates, or the cleaned volumes of films."""
 
+import json
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
@@ -11,9 +12,12 @@ import pandas as pd
 
 from nipype_rsa.api.arguments import checked_options, optional_source, texts
 from nipype_rsa.api.bold import BoldRun, Showing
+from nipype_rsa.api.data import ESTIMATED_WITH
 from nipype_rsa.core.errors import AnalysisWarning, InputError, count, first_few, repeated
 from nipype_rsa.core.numeric.workers import Workers
 from nipype_rsa.core.options.steps import TrialModel
+from nipype_rsa.io.files import json_text
+from nipype_rsa.io.images.nilearn_atlases import unpack_mask
 from nipype_rsa.io.images.opening import open_grids
 from nipype_rsa.io.names import entities
 from nipype_rsa.io.patterns.gathering import PatternInput
@@ -76,7 +80,7 @@ def estimate_trials(
     ((3, 20), ['run', 'stimulus', 'onset', 'duration'])
     """
     runs = open_runs(bold, mask, confounds_file, repetition_time, checked_options(options, TrialModel))
-    all_events = _read_events(events, len(runs), texts(stimulus_column), texts(select))
+    all_events = _read_events(events, len(runs), texts(stimulus_column, "stimulus_column"), texts(select, "select"))
     duration, mesh_source = typical_duration(all_events), optional_source(mesh, "mesh")
     designs, tables = zip(*(run.design(own, duration) for run, own in zip(runs, all_events, strict=True)), strict=True)
     # A missing mesh is found out now, and not after the first run's work.
@@ -90,7 +94,7 @@ def estimate_trials(
     Workers(n_jobs, progress).run(estimate, range(len(runs)), "Trial estimates")
     for message in run_notes(runs):
         warnings.warn(message, AnalysisWarning, stacklevel=2)
-    return patterns, _with_numbers(_all_runs(tables))
+    return patterns, _with_numbers(_all_runs(tables, runs[0]))
 
 
 def open_runs(
@@ -100,7 +104,7 @@ def open_runs(
         raise InputError("bold is needed: a run, or a list of them")
     if twice := repeated(filter(None, map(path_of, sources))):
         raise InputError(f"{twice[0]}: it is in bold twice")
-    masks = as_sources(mask, "mask")
+    masks = as_sources(unpack_mask(mask), "mask")
     masks_by_run = _for_each_run(masks * len(sources) if len(masks) == 1 else masks, len(sources), "mask")
     tables = _for_each_run(as_sources(confounds, "confounds_file"), len(sources), "confounds_file")
     grids = open_grids(sources, masks_by_run[0])
@@ -161,7 +165,7 @@ def cleaned_patterns(runs: Sequence[BoldRun], showings: Sequence[Showing]) -> Pa
         cleaned = run.grid.reading_from(partial(read, run, showing), len(showing.volumes))
         groups.append([InMemory(f"run {number}", cleaned)])
         masks.append(InMemory(f"run {number}", run.grid.holding(run.mask[:, None])))
-    volumes = _all_runs([showing.volumes for showing in showings])
+    volumes = _all_runs([showing.volumes for showing in showings], runs[0])
     return PatternInput(groups, [InMemory("the volumes", volumes)], masks)
 
 
@@ -179,14 +183,17 @@ def _for_each_run(values: Sequence[Any], n_runs: int, name: str) -> list[Any]:
     return list(values) or [None] * n_runs
 
 
-def _all_runs(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
-    """One table, with each row's run first."""
+def _all_runs(tables: Sequence[pd.DataFrame], first: BoldRun) -> pd.DataFrame:
+    """One table, with each row's run first. It carries the trial model, so that a group can compare that."""
     numbered = []
     for number, table in enumerate(tables, 1):
         own = table.rename(columns={find_column(table.columns, "run"): "events_run"})
         own.insert(0, "run", number)
         numbered.append(own)
-    return pd.concat(numbered, ignore_index=True)
+    table = pd.concat(numbered, ignore_index=True)
+    # An image in memory needs its start time, which may well differ between participants.
+    table.attrs[ESTIMATED_WITH] = json.loads(json_text(first.run.model.settings() | {"start_time": None}))
+    return table
 
 
 def _with_numbers(trials: pd.DataFrame) -> pd.DataFrame:

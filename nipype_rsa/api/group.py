@@ -104,12 +104,13 @@ class Group:
         if self.rdm_files:
             self._check_rdm_files()
 
-    def test(self, scratch: Path | None = None) -> AnalysisResult:
-        """Large arrays of pooled draws go into a temporary file in ``scratch``."""
+    def test(self, scratch: Path | None = None, read_atlases: bool = True) -> AnalysisResult:
+        """Large arrays of pooled draws go into ``scratch``. Only images of the result need the members' atlases."""
         everyone, first = [*self.members, *self.baseline], self.members[0]
         cohort = Cohort([one.result() if isinstance(one, Stored) else one for one in everyone])
         cohort.check_overlap([one.owner for one in self.members])
-        places = (first.drawn_places() if isinstance(first, Stored) else first.places).for_table(cohort.regions)
+        drawn = (one.drawn_places() if read_atlases and isinstance(one, Stored) else one.places for one in self.members)
+        places = next(drawn).of_group(cohort.regions, () if first.key.is_native else drawn)
         edges = places.touching(cohort.regions.index, self.mesh)
         enhance = None if edges is None else TFCE(edges, len(cohort.regions))
         tester = Tester(cohort, self.options.group_test == "both", enhance, scratch)

@@ -11,11 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nipype_rsa.api.arguments import optional_source
 from nipype_rsa.core.errors import AnalysisWarning, InputError, count, first_few
 from nipype_rsa.core.options.metrics import MAIN_METRICS
 from nipype_rsa.core.options.steps import PermutationOptions
 from nipype_rsa.core.rdm.rdms import RDMs
 from nipype_rsa.core.results import Result
+from nipype_rsa.io.derivatives import hdf5
 from nipype_rsa.io.derivatives.findings import best_first, headline_measures, score_headings, verdict
 from nipype_rsa.io.derivatives.hdf5 import load_predictions, load_rdm_vectors, load_rdms
 from nipype_rsa.io.derivatives.keys import Key
@@ -25,10 +27,13 @@ from nipype_rsa.io.derivatives.result_files import write_atlas, write_result, wr
 from nipype_rsa.io.derivatives.stored import Stored, plainly_named, read_sidecar
 from nipype_rsa.io.files import json_text
 from nipype_rsa.io.images.places import Places
-from nipype_rsa.io.sources import Source, as_source
 
 if TYPE_CHECKING:
     from nipype_rsa.reports.style import Figure
+
+# Fields of a sidecar that a result has elsewhere, or that are about one file.
+_NOT_METADATA = ("Settings", "Warnings", "RowCount", "Measure", "Statistic", "Region")
+_SHOWN_ROWS = 12
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -83,7 +88,7 @@ class AnalysisResult(Result):
         It is a nibabel image, or for GIFTI data a nilearn ``SurfaceImage``, which needs a ``mesh`` unless the data came
         with one or are on fsaverage5.
         """
-        return self.places.to_image(self.scores[self._column(column)], _mesh_source(mesh))
+        return self.places.to_image(self.scores[self._column(column)], optional_source(mesh, "mesh"))
 
     def plot(self, column: str | None = None, most: int = 20) -> "Figure":
         """The best regions' scores against chance."""
@@ -95,7 +100,7 @@ class AnalysisResult(Result):
         """The scores on slices or on the surface, outlined where the family-wise p is at most 0.05."""
         from nipype_rsa.reports.brains import plot_brain
 
-        return plot_brain(self, self.places, self._column(column), _mesh_source(mesh))
+        return plot_brain(self, self.places, self._column(column), optional_source(mesh, "mesh"))
 
     def save(self, folder: str | Path) -> list[Path]:
         """Write its derivative files, which `load_result`, `group_test` and the `GroupTest` node read.
@@ -104,14 +109,20 @@ class AnalysisResult(Result):
         """
         folder = Path(folder).expanduser()
         with tempfile.TemporaryDirectory() as staging:
-            copies = {folder / Path(path).name: Path(path) for path in self.write(Path(staging))["out_files"]}
+            copies = {
+                folder / Path(path).name: Path(path)
+                for path in self.write(Path(staging), every_column=True)["out_files"]
+            }
             earlier = [glob.escape(path.name) for path in plainly_named(folder)]
             for message in publish(folder, copies, {}, earlier):
                 warnings.warn(f"{folder}: {message}", AnalysisWarning, stacklevel=2)
         return list(copies)
 
-    def write(self, folder: Path, with_atlas: bool = True) -> dict[str, Any]:
-        """Write into an empty folder. Returns the paths, by the names of a node's outputs."""
+    def write(self, folder: Path, with_atlas: bool = True, every_column: bool = False) -> dict[str, Any]:
+        """Write into an empty folder. Returns the paths, by the names of a node's outputs.
+
+        Maps hold only the main columns of the scores, unless ``every_column`` adds a file with them all.
+        """
         outputs = Outputs(folder, self.metadata | {"Settings": self.settings, "Warnings": self.warnings})
         written = write_result(outputs, self, self.places)
         if self.held_out_runs:
@@ -119,16 +130,18 @@ class AnalysisResult(Result):
         if self.best_rdms:
             name, rdms = self.best_rdms
             outputs.record("desc-best_relmat.h5", rdms, Region=name)
+        if every_column and not self.places.are_listed:
+            hdf5.save_scores(self.scores, outputs.add("desc-all_scores.h5"))
         if with_atlas:
             write_atlas(outputs, self.places)
         return written | {"out_files": outputs.files}
 
     def __repr__(self) -> str:
-        table = self._overview().to_string(max_rows=12, float_format="{:.3g}".format)
+        table = self._overview().to_string(float_format="{:.3g}".format)
         return "\n".join([f"<{self._title()}>", *self._verdicts(), table, *self.warnings])
 
     def _repr_html_(self) -> str:
-        table = self._overview().to_html(max_rows=20, float_format="{:.3g}".format, na_rep="n/a")
+        table = self._overview().to_html(float_format="{:.3g}".format, na_rep="n/a")
         verdicts = "".join(f"<p>{html.escape(line)}</p>" for line in self._verdicts())
         notes = "".join(f"<li>{html.escape(message)}</li>" for message in self.warnings)
         return f"<div><h4>{html.escape(self._title())}</h4>{verdicts}{table}<ul>{notes}</ul></div>"
@@ -144,21 +157,26 @@ class AnalysisResult(Result):
         return [verdict(self, measure) for measure in headline_measures(self)] + scope
 
     def _overview(self) -> Any:
-        """The main columns, best first."""
+        """The main columns of the best regions."""
         measures = headline_measures(self)
         columns = [*score_headings(measures, "p", "pfwe"), *MAIN_METRICS, "reliability", "n_voxels", "n"]
-        return best_first(self, measures[0]).filter(list(dict.fromkeys(columns)))
+        table = best_first(self, measures[0]).filter(list(dict.fromkeys(columns)))
+        best = table.head(_SHOWN_ROWS)
+        return best if "name" in best else best.set_axis(list(map(self.places.locate, best.index)))
 
     def _column(self, column: str | None) -> str:
         if column is None:
             return headline_measures(self)[0]
-        if column not in (numeric := self.scores.select_dtypes(np.number).columns):
+        numeric = self.scores.select_dtypes(np.number).columns
+        if not isinstance(column, str):
+            raise InputError("give the name of a column; to draw other values, add them to the scores first")
+        if column not in numeric:
             raise InputError(f"there is no column of numbers called {column!r}; there are {first_few(numeric, 12)}")
         return column
 
 
 def load_result(path: str | Path) -> AnalysisResult:
-    """Load an analysis whole, given its table of scores, one of its maps, or a folder that holds it alone."""
+    """Load an analysis, given its table of scores, one of its maps, or a folder that holds it alone."""
     stored = Stored.at(Path(path).expanduser())
     result = stored.result()
     if result.null:
@@ -177,11 +195,3 @@ def load_result(path: str | Path) -> AnalysisResult:
         owner=stored.owner,
         best_rdms=(read_sidecar(file)["Region"], load_rdms(file)) if file else None,
     )
-
-
-# Fields of a sidecar that a result has elsewhere, or that are about one file.
-_NOT_METADATA = ("Settings", "Warnings", "RowCount", "Measure", "Statistic", "Region")
-
-
-def _mesh_source(mesh: Any) -> Source | None:
-    return None if mesh is None else as_source(mesh, "mesh")

@@ -71,6 +71,9 @@ class Result:
         """The scores of the region with this ID or name."""
         return self.scores.iloc[find_region(region, self.scores.index, self.scores.get("name"))]
 
+    def __contains__(self, region: Any) -> bool:
+        return region in self.scores.index or region in list(self.scores.get("name", ()))
+
     # Otherwise Python would iterate by looking up the regions 0, 1, 2 and so on.
     __iter__ = None
 

@@ -37,6 +37,7 @@ class GroupTest(Interface):
         members = [Stored.among(files) for files in self.inputs.participants]
         baseline = [Stored.among(files) for files in self.get("baseline", ())]
         rdm_files = list(map(Path, self.get("rdm_files", ())))
-        result = Group(members, baseline, GroupOptions.of(self.options), self.path("mesh"), rdm_files).test(folder)
+        group = Group(members, baseline, GroupOptions.of(self.options), self.path("mesh"), rdm_files)
+        result = group.test(folder, read_atlases=self.inputs.save_atlas)
         result.notes = [*self.get("notes", ()), *result.notes]
         return self.saved(result, folder)

@@ -19,7 +19,6 @@ from nipype_rsa.io.derivatives.findings import (
     side_by_side,
     verdict,
 )
-from nipype_rsa.io.derivatives.likeness import NATIVE_SPACES
 from nipype_rsa.io.derivatives.stored import Stored
 from nipype_rsa.io.images.surfaces import SurfaceGrid
 from nipype_rsa.reports import brains, figures
@@ -80,8 +79,8 @@ def _draw_brain(card: Card, one: Stored, measure: str, reach: float, mesh: Path 
     caption = "White is chance."
     if (one.scores.filter([f"pfwe_{measure}"]) <= ALPHA).any(axis=None):
         caption += " Outlines mark family-wise p ≤ 0.05."
-    if one.key.space in NATIVE_SPACES and (atlas := one.atlas()) and atlas.subject != one.subject:
-        caption += f" Drawn on the regions of sub-{atlas.subject}."
+    if one.key.is_native and (members := one.drawn_members()):
+        caption += f" Drawn on the regions of {members[0].owner}."
     card.draw(brains.plot_brain(one, places, measure, mesh, reach), caption)
 
 

@@ -43,12 +43,14 @@ def plot_brain(
     meshes = meshes_for(grid, one.key.space, mesh or places.mesh) if isinstance(grid, SurfaceGrid) else {}
     if meshes is None:
         raise InputError("to draw a surface, give either hemisphere's midthickness as mesh")
-    centre = chance_level(one, measure)
+    values, centre = one.scores[measure], chance_level(one, measure)
     label = f"difference in {words(measure)}" if one.key.kind == "comparison" else words(measure)
-    scale = Scale(label, centre, (one.scores[measure] - centre).abs().max() if reach is None else reach)
+    if measure.startswith(("p_", "pfwe_", "pfdr_")):
+        values, label = -np.log10(values), f"−log₁₀ of {words(measure)}"
+    scale = Scale(label, centre, (values - centre).abs().max() if reach is None else reach)
     corrected = places.paint(one.scores.reindex(columns=[f"pfwe_{measure}"]).squeeze(axis=1))
     brain = places.region_at(one.scores.index) != OUTSIDE
-    return draw_values(grid, places.paint(one.scores[measure]), brain, corrected <= ALPHA, scale, meshes)
+    return draw_values(grid, places.paint(values), brain, corrected <= ALPHA, scale, meshes)
 
 
 def chance_level(one: Described, measure: str) -> float:

@@ -33,7 +33,10 @@ def plot_scores(result: Any, metric: str | None = None, most: int = 20, points: 
     rows = _best_rows(scores[metric].abs() if difference else direction(metric, scores) * scores[metric], most)
     table, y = scores.iloc[rows], np.arange(len(rows))
     label = f"difference in {words(metric)}" if difference else words(metric)
-    axes = _region_axes(_names(table), len(scores), label, 0.0 if difference else chance(metric, scores))
+    names = (
+        _names(table) if "name" in table or not hasattr(result, "places") else map(result.places.locate, table.index)
+    )
+    axes = _region_axes(list(names), len(scores), label, 0.0 if difference else chance(metric, scores))
     if f"null_mean_{metric}" in table:
         spread = 2 * table[f"null_sd_{metric}"]
         axes.barh(y, 2 * spread, 0.55, table[f"null_mean_{metric}"] - spread, color="#e2e8f0", label="null ± 2 sd")

@@ -4,7 +4,8 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
-from nilearn.maskers import NiftiLabelsMasker
+from nilearn.image import get_data
+from nilearn.maskers import NiftiLabelsMasker, NiftiMasker
 from nilearn.masking import apply_mask
 from scipy import stats
 from sklearn.utils import Bunch
@@ -81,7 +82,9 @@ def test_every_form_of_the_data_gives_the_same(people, tmp_path):
         (me.array, me.trials, me.features.rename_axis("stimulus").reset_index(), me.atlas, me.mask),
         (np.split(me.array, 4), tables, me.features, by_column, None),
         (by_run, me.trials, me.features, masks, None),
-        (by_run, tables, me.features, NiftiLabelsMasker(me.atlas), me.mask),
+        (by_run, tables, me.features, NiftiLabelsMasker(me.atlas), NiftiMasker(me.mask).fit()),
+        (iter(by_run), me.trials, me.features, dict(zip(NAMES, masks, strict=True)), None),
+        (me.array.tolist(), me.trials, me.features, by_column, None),
         (nib.four_to_three(me.image), me.trials, me.features, me.atlas, None),
         (str(tmp_path / "betas.nii.gz"), tmp_path / "trials.csv", tmp_path / "features.csv", me.atlas, None),
     ]:
@@ -95,6 +98,7 @@ def test_regions_take_their_names_from_nilearn_objects(people):
         Bunch(maps=me.atlas, lut=table),
         NiftiLabelsMasker(me.atlas, labels=["Background", *NAMES]),
         NiftiLabelsMasker(me.atlas, lut=table),
+        NiftiLabelsMasker(nib.Nifti1Image(10 * me.labels, me.affine), labels=["Background", *NAMES]),
     ):
         assert nr.analyze(me.image, me.trials, me.features, atlas).scores["name"].tolist() == NAMES
 
@@ -127,7 +131,7 @@ def test_a_result_is_saved_and_loaded_whole(people, tmp_path, choice):
     result.save(tmp_path / "a")
     nr.load_result(tmp_path / "a").save(tmp_path / "b")
     loaded = nr.load_result(tmp_path / "b")
-    pd.testing.assert_frame_equal(loaded.scores, result.scores[loaded.scores.columns], check_dtype=False)
+    pd.testing.assert_frame_equal(loaded.scores, result.scores, check_dtype=False)
     np.testing.assert_array_equal(loaded.null[RANK], result.null[RANK])
     np.testing.assert_array_equal(loaded.to_img().get_fdata(), result.to_img().get_fdata())
     assert loaded.settings == result.settings and loaded.warnings == result.warnings
@@ -199,6 +203,16 @@ def test_feature_sets_by_name_and_their_difference(people):
         ({"features": Person.features[1:]}, "s0"),
         ({"features": Person.features.to_numpy()}, "DataFrame"),
         ({"select": "run=7"}, "7"),
+        ({"select": Person().trials["run"] > 1}, "select must be text"),
+        ({"n_jobs": None}, "n_jobs"),
+        ({"atlas": NiftiMasker()}, "it is NiftiMasker"),
+        ({"atlas": NiftiLabelsMasker(Person.atlas, smoothing_fwhm=4)}, "smooth_img"),
+        ({"atlas": np.repeat([1, 2, 3], 16), "atlas_labels": set(NAMES)}, "no order"),
+        ({"patterns": Person().array.T, "atlas": np.ones(48, int)}, "48 maps, but there are 40 trials"),
+        ({"patterns": np.where(np.arange(40)[:, None] == 7, np.nan, Person().array)}, "are NaN: 7"),
+        ({"patterns": np.split(Person().array, 4), "trials": Person().trials.sort_values("stimulus")}, "jump between"),
+        ({"patterns": pd.DataFrame(Person().array, Person().trials["stimulus"]).sort_index()}, "another order"),
+        ({"patterns": pd.DataFrame(Person().array), "trials": Person().trials[::-1]}, "another order"),
     ],
 )
 def test_bad_arguments_are_named(people, change, cause):
@@ -221,6 +235,46 @@ def test_runs_in_memory_give_the_estimates_of_their_files(example):
     np.testing.assert_allclose(np.vstack(patterns), np.vstack([apply_mask(image, mask) for image in images]), atol=1e-4)
     result = nr.analyze(patterns, trials, example / SEMANTIC, example / ATLAS, mask=mask)
     assert result["left_temporal"][RANK] > 0.9
+
+
+def test_a_group_refuses_different_trial_models_and_a_resorted_table_is_noticed(example):
+    def analyzed(subject, **options):
+        return nr.analyze(*nr.estimate_trials(**files_of(example, subject), **options), example / SEMANTIC)
+
+    with pytest.raises(nr.InputError, match=r"trial_model is lss for results\[0\] but lsa"):
+        nr.group_test([analyzed("01"), analyzed("02", trial_model="lsa")])
+    patterns, trials = nr.estimate_trials(**files_of(example, "01"))
+    with pytest.warns(nr.AnalysisWarning, match="reordered too"):
+        nr.analyze(patterns, trials.sort_values(["run", "stimulus"]), example / SEMANTIC)
+
+
+def test_a_group_matches_masks_by_name_and_paints_every_region(people):
+    masks = {name: nib.Nifti1Image(np.uint8(Person.labels == k), Person.affine) for k, name in enumerate(NAMES, 1)}
+    owned = [["back", "front"], NAMES, NAMES[::-1]]
+    results = [
+        nr.analyze(me.image, me.trials, me.features, {name: masks[name] for name in names})
+        for me, names in zip(people, owned, strict=False)
+    ]
+    group = nr.group_test(results, group_test="participants")
+    means = [np.mean([result[name][RANK] for result in results if name in result]) for name in NAMES]
+    np.testing.assert_allclose(group.to_img(RANK).get_fdata(), np.append(np.nan, means)[Person.labels], rtol=1e-6)
+    assert group.scores.index.is_unique
+    listed = [nr.analyze(me.image, me.trials, me.features, [*masks.values()][k:]) for k, me in enumerate(people[:2])]
+    with pytest.raises(nr.InputError, match="dict by name"):
+        nr.group_test(listed)
+
+
+def test_masks_count_as_nilearn_sees_them(people, tmp_path):
+    me, half = people[0], (Person.labels > 0) & (np.indices((4, 4, 4))[1] < 2)
+    me.mask.to_filename(tmp_path / "mask.nii.gz")
+    edited = nib.load(tmp_path / "mask.nii.gz")
+    get_data(edited)[~half] = 0
+    masker = NiftiLabelsMasker(me.atlas, mask_img=nib.Nifti1Image(np.uint8(half), me.affine))
+    for choice in ({"atlas": me.atlas, "mask": edited}, {"atlas": masker}):
+        assert nr.analyze(me.image, me.trials, me.features, **choice).scores["n_voxels"].tolist() == [8, 8, 8]
+    regions = nr.Regions.from_labels(np.repeat([1, 2, 3], 16))
+    result = nr.analyze(me.array, me.trials, me.features.reset_index(names="word"), regions, atlas_labels=NAMES)
+    assert result.scores["name"].tolist() == NAMES and not any("not features" in note for note in result.warnings)
 
 
 def test_pereira_to_a_group_table(real_data):

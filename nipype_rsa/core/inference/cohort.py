@@ -20,7 +20,11 @@ class Cohort:
         keys = [pd.Index(table["name"] if by_name else table.index) for table in tables]
         regions = pd.concat([table.filter(["name"]).assign(key=key) for table, key in zip(tables, keys, strict=True)])
         regions = regions.drop_duplicates("key").sort_index(kind="stable")
-        self.regions = regions.drop(columns="key").rename_axis("region")
+        # Where participants give one number to different regions, the later ones get new numbers.
+        ids, is_taken = regions.index.to_numpy(copy=True), regions.index.duplicated()
+        if is_taken.any():
+            ids[is_taken] = ids.max() + 1 + np.arange(is_taken.sum())
+        self.regions = regions.drop(columns="key").set_axis(pd.Index(ids, name="region"))
         #: For each member, the row of its scores that each region is, or -1.
         self.rows = [key.get_indexer(regions["key"]) for key in keys]
         #: The columns that are scores, for any member.

@@ -2,11 +2,13 @@
 
 import os
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache
+from numbers import Integral
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -31,12 +33,12 @@ class Workers:
     scratch: Path | None = None
 
     def __post_init__(self) -> None:
-        if self.n_jobs == 0 or self.n_jobs < -1:
+        if not isinstance(self.n_jobs, Integral) or not (self.n_jobs > 0 or self.n_jobs == -1):
             raise InputError(f"n_jobs must be a positive number, or -1 for all cores; got {self.n_jobs}")
 
     @property
     def n_cores(self) -> int:
-        return available_cpus() if self.n_jobs == -1 else self.n_jobs
+        return available_cpus() if self.n_jobs == -1 else int(self.n_jobs)
 
     def run(self, function: Callable[[Task], None], tasks: Sequence[Task], label: str) -> None:
         """Call a function on each task. Cores that get no task of their own go to BLAS."""
@@ -51,7 +53,9 @@ class Workers:
 
 def progress_bar(steps: Iterable[Any] | None, label: str, total: int) -> Any:
     """A bar that shows once the work has taken two seconds, and writes seldom into a log."""
-    from tqdm.auto import tqdm
+    # In a notebook without widgets, tqdm warns and then draws a text bar, which does as well.
+    with warnings.catch_warnings(action="ignore"):
+        from tqdm.auto import tqdm
 
     pause = 0.5 if sys.stderr.isatty() else 20
     layout = "{l_bar}{bar}| {n}/{total}, {elapsed} so far{postfix}"

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import h5py
 import numpy as np
+import pandas as pd
 
 from nipype_rsa.core.errors import InputError
 from nipype_rsa.core.rdm.rdms import RDMs
@@ -53,8 +54,20 @@ class DrawsOnDisk:
 
 def save(record: RDMs | Predictions | RDMVectors, path: str | Path) -> None:
     """Save RDMs, predictions or RDM vectors."""
+    if not isinstance(record, RDMs | Predictions | RDMVectors):
+        raise InputError("save takes RDMs, predictions or RDM vectors. A result of analyze has its own save(folder)")
     with created(path, type(record).__name__) as file:
         put_record(file, record)
+
+
+def save_scores(scores: pd.DataFrame, path: str | Path) -> None:
+    with created(path, "Scores") as file:
+        put_table(file, scores.reset_index())
+
+
+def load_scores(path: Path) -> pd.DataFrame:
+    with opened(path, "Scores") as file:
+        return get_table(file).set_index("region")
 
 
 @contextmanager
@@ -92,6 +105,14 @@ def get(group: h5py.Group, name: str) -> Any:
         return json.loads(group.attrs.get(name, "null"))
     is_text = h5py.check_string_dtype(group[name].dtype)
     return group[name].asstr()[:].astype(str) if is_text else group[name][:]
+
+
+def put_table(group: h5py.Group, table: pd.DataFrame) -> None:
+    put(group, {name: np.asarray(table[name]) for name in table})
+
+
+def get_table(group: h5py.Group) -> pd.DataFrame:
+    return pd.DataFrame({name: get(group, name) for name in group})
 
 
 def put_record(group: h5py.Group, record: RDMs | Predictions | RDMVectors) -> None:

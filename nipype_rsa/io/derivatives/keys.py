@@ -6,6 +6,7 @@ import pandas as pd
 
 from nipype_rsa.io.images.places import Places
 
+_NATIVE_SPACES = ("T1w", "T2w", "anat", "individual", "fsnative")
 _KEY_FIELDS = ("TaskName", "Space", "Kind", "Atlas", "Model", "Run")
 
 
@@ -33,6 +34,11 @@ class Key(NamedTuple):
     @property
     def scope(self) -> tuple[str, str]:
         return self.task, self.space
+
+    @property
+    def is_native(self) -> bool:
+        """Whether each participant is in a space of their own."""
+        return self.space.split(":")[0] in _NATIVE_SPACES
 
     @property
     def models(self) -> list[str]:

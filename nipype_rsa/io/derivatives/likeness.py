@@ -14,7 +14,6 @@ from nipype_rsa.io.derivatives.provenance import same_regions
 from nipype_rsa.io.derivatives.stored import read_sidecar
 from nipype_rsa.io.images.atlases import ATLAS_FORMATS
 
-NATIVE_SPACES = ("T1w", "T2w", "anat", "individual", "fsnative")
 # These change no score.
 _KEEPING = ("return_predictions", "return_rdm_vectors", "max_retained_mb")
 # These follow from each participant's own trials, unless the user set them.
@@ -35,7 +34,7 @@ def check_alike(members: Sequence[Described]) -> None:
         if twice := repeated(identities):
             owners = dict.fromkeys(one.owner for one, own in zip(members, identities, strict=True) if own in twice)
             raise InputError(f"these participants are given twice: {first_few(owners)}")
-        if not first.key.atlas and first.key.space.split(":")[0] in NATIVE_SPACES:
+        if not first.key.atlas and first.key.is_native:
             raise InputError(f"its maps are in each participant's own space, {first.key.space}; use a template space")
         chosen = _chosen_by_user(members)
         for other in members[1:]:
@@ -48,13 +47,14 @@ def check_alike(members: Sequence[Described]) -> None:
                 for name in _different_settings(first, other)
                 if name in chosen or name not in (*_OF_THE_TRIALS, *_OF_THE_DESIGN)
             ]
+            differences += _different_trial_models(first, other)
             if differences:
                 raise InputError(f"participants were analysed with different settings: {'; '.join(differences)}")
             if not first.key.atlas:
                 _check_same_maps(first, other)
         _check_same_files(members)
         _check_same_names(members)
-        if first.key.space in NATIVE_SPACES and _share_an_atlas(members):
+        if first.key.is_native and _share_an_atlas(members):
             raise InputError(
                 f"one atlas file was used in every participant's own space, {first.key.space}; each needs their own"
             )
@@ -129,6 +129,13 @@ def _chosen_by_user(members: Sequence[Described]) -> set[str]:
     return chosen
 
 
+def _different_trial_models(first: Described, other: Described) -> list[str]:
+    """Of results from Python, where both know theirs."""
+    own, rival = (one.metadata.get("EstimatedWith", {}) for one in (first, other))
+    names = [name for name in own if name in rival and own[name] != rival[name]]
+    return [f"{name} is {own[name]} for {first.owner} but {rival[name]} for {other.owner}" for name in names]
+
+
 def _is_one_file(setting: str | None) -> bool:
     return "sha256" in (setting or "")
 
@@ -142,6 +149,9 @@ def _share_an_atlas(members: Sequence[Described]) -> bool:
 def _check_same_names(members: Sequence[Described]) -> None:
     """Regions are matched by name, so one atlas must have given everyone the same."""
     first = members[0]
+    n_unnamed = {sum(source.startswith("atlas[") for source in one.metadata["Sources"]) for one in members}
+    if len(n_unnamed) > 1 and any("atlas[0]" in one.metadata["Sources"] for one in members):
+        raise InputError("the participants' lists of masks differ in length; give the masks as a dict by name")
     if not _is_one_file(first.settings.get("atlas")):
         return
     for other in members[1:]:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import h5py
 import numpy as np
 import pandas as pd
 
@@ -32,7 +31,7 @@ def save_part(
         for name in _TABLES:
             if (table := getattr(observed, name)) is not None:
                 table = table.reset_index() if name == "scores" else table
-                hdf5.put(file.create_group(name, track_order=True), {key: np.asarray(table[key]) for key in table})
+                hdf5.put_table(file.create_group(name, track_order=True), table)
         for name in _RETAINED:
             if (record := getattr(observed, name)) is not None:
                 hdf5.put_record(file.create_group(name), record)
@@ -48,7 +47,7 @@ def join_parts(paths: Sequence[str], analysis: str, regions: np.ndarray, n_draws
             if "scores" in file:
                 settings, notes, tested = hdf5.get(file, "settings"), hdf5.get(file, "notes"), list(file["draws"])
             for name in set(_TABLES) & set(file):
-                tables.setdefault(name, []).append(_table(file[name]))
+                tables.setdefault(name, []).append(hdf5.get_table(file[name]))
             retained |= {name: hdf5.get_record(file[name], kind) for name, kind in _RETAINED.items() if name in file}
     joined = {
         name: pd.concat(parts).sort_values("region", kind="stable", ignore_index=True) for name, parts in tables.items()
@@ -79,7 +78,3 @@ def _check_cover(paths: Sequence[str], analysis: str, regions: np.ndarray, n_dra
         reached[rows] = stop
     if n_short := np.count_nonzero(reached != n_draws):
         raise InputError(f"{COVER_ONCE}, but {n_short:,} of {len(regions):,} regions do not have {n_draws:,} draws")
-
-
-def _table(group: h5py.Group) -> pd.DataFrame:
-    return pd.DataFrame({name: hdf5.get(group, name) for name in group})

@@ -27,7 +27,7 @@ from nipype_rsa.io.tables.text_tables import read_results
 SCORED = ("feature", "standard", "vector", "comparison")
 _TABLES = ("_metrics.tsv", "desc-standard_rsa.tsv", "desc-vector_rsa.tsv")
 _DRAWS = ("null_metrics.h5", "null_rsa.h5")
-_SUFFIXES = ("metrics", "folds", "rsa", "statmap", "relmat", "predictions", "rdmvectors", "dseg")
+_SUFFIXES = ("metrics", "folds", "rsa", "statmap", "relmat", "predictions", "rdmvectors", "dseg", "scores")
 _ONE_OF_EACH = (*_TABLES, *_DRAWS, "_folds.tsv")
 
 
@@ -129,25 +129,37 @@ class Stored:
         return Parcels(self.scores["name"].to_dict())
 
     def drawn_places(self) -> Places:
-        """With the image of its atlas, where there is one to be found."""
-        atlas = self.atlas()
-        if atlas is None or not isinstance(self.places, Parcels):
+        """With the image of its atlas, where there is one to be found. A study's group has its participants'."""
+        if not isinstance(self.places, Parcels):
             return self.places
-        grid = open_grid(atlas.images[0])
-        return replace(self.places, drawing=(grid, grid.read()[:, 0]))
+        if atlas := self.atlas():
+            grid = open_grid(atlas.images[0])
+            return replace(self.places, drawing=(grid, grid.read()[:, 0]))
+        members = self.drawn_members()
+        if not members:
+            return self.places
+        return members[0].drawn_places().of_group(self.scores, (member.drawn_places() for member in members[1:]))
+
+    def drawn_members(self) -> list["Stored"]:
+        """Of a study's group, the participants whose regions it is drawn on: the first alone in native spaces."""
+        sources = self.metadata["Sources"][: len(self.metadata.get("Participants", ()))]
+        tables = [self.files[0].parent.parent / source.removeprefix("bids::") for source in sources]
+        members = [Stored([table]) for table in tables if table.is_file() and beside(table, ".json").is_file()]
+        return members[:1] if self.key.is_native else members
 
     def atlas(self) -> "Stored | None":
-        """The atlas as it was analysed. That of a group is its first participant's, unless it has its own."""
-        folder, wanted = self.files[0].parent, self.key._replace(kind="atlas", model="")
-        of_members = [folder.parent / f"sub-{subject}/func" for subject in self.metadata.get("Participants", ())]
-        for one in (one for own in (folder, *of_members) for one in grouped(own.glob("*dseg.*"))):
-            if one.key == wanted and self.subject in ("", one.subject) and same_regions(one.metadata, self.metadata):
+        """The atlas as it was analysed."""
+        wanted = self.key._replace(kind="atlas", model="")
+        for one in grouped(self.files[0].parent.glob("*dseg.*")):
+            if one.key == wanted and self.subject == one.subject and same_regions(one.metadata, self.metadata):
                 return one
         return None
 
     @cached_property
     def scores(self) -> pd.DataFrame:
         """Indexed by region, or for a searchlight by grid element."""
+        if whole := self.file("_scores.h5"):
+            return hdf5.load_scores(whole)
         if not self.key.atlas:
             grid = self.places.grid
             columns = {column: open_grid(path, like=grid).read()[:, 0] for column, path in self.maps.items()}

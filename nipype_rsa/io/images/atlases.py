@@ -33,12 +33,21 @@ class RegionChoice:
     lookup: Source | None = None
     radius: float | None = None
     mesh: Source | None = None
+    #: With these, every atlas is a mask, even if there is one.
+    mask_names: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if self.atlas and self.radius is not None:
             raise InputError("give an atlas or a searchlight radius, not both")
         if self.lookup and len(self.atlas) != 1:
-            raise InputError("atlas_labels names the regions of one label image")
+            raise InputError("atlas_labels names the regions of one label image; give masks as a dict by name")
+        for source in (source for source in self.atlas if isinstance(source, InMemory)):
+            is_image = hasattr(type(source.value), "dataobj") or hasattr(source.value, "mesh")
+            if not (is_image or isinstance(source.value, np.ndarray | Regions)):
+                raise InputError(
+                    f"{source}: it must be a label image, a nilearn atlas or labels masker, masks, Regions or an "
+                    f"integer for each column; it is {type(source.value).__name__}"
+                )
 
     def files(self) -> dict[str, list[Source]]:
         """What defines the regions, by role."""
@@ -63,12 +72,16 @@ class RegionChoice:
             if self.radius is not None:
                 return Regions.around_columns(grid.neighbourhoods(mask, self.radius, mesh)), {}
             return Regions.whole(int(mask.sum())), {1: "brain"}
-        if len(self.atlas) > 1:
+        if len(self.atlas) > 1 or self.mask_names:
             masks = {number: _read_binary(grid, source, mask) for number, source in enumerate(self.atlas, 1)}
-            return Regions.from_masks(masks), dict(zip(masks, map(_mask_name, self.atlas), strict=True))
+            return Regions.from_masks(masks), dict(
+                zip(masks, self.mask_names or map(_mask_name, self.atlas), strict=True)
+            )
         (source,) = self.atlas
         if isinstance(source, InMemory) and isinstance(source.value, Regions):
-            return _numbered(source.value, int(mask.sum()))
+            regions, names = _numbered(source.value, int(mask.sum()))
+            unnamed = AtlasLabels(regions.ids, dict.fromkeys(names, ""))
+            return regions, name_regions(source, unnamed, self.lookup) if self.lookup else names
         labels = _read_labels(grid, source, mask)
         if not labels.names:
             raise InputError(f"{source}: it holds no region: every label is 0")

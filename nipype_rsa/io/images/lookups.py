@@ -96,6 +96,8 @@ def _of_object(source: InMemory, labels: Collection[int] = ()) -> Lookup:
         names = dict(_table_rows(read_table(source), labels))
     if isinstance(names, Mapping | pd.Series):
         return Lookup({int(label): str(name) for label, name in names.items()})
+    if isinstance(names, set | frozenset):
+        raise InputError("a set has no order; give a list, or a dict by label")
     names = [name.decode() if isinstance(name, bytes) else str(name) for name in names]
     return NameList(enumerate(names[1:] if is_background(names[0]) else names, start=1))
 

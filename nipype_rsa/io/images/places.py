@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -46,8 +46,8 @@ class Places(ABC):
         """None if regions have no names."""
         return None
 
-    def for_table(self, table: pd.DataFrame) -> "Places":
-        """The same places for a group's table, which may have regions that this participant lacks."""
+    def of_group(self, table: pd.DataFrame, others: Iterable["Places"]) -> "Places":
+        """The places of a group's table, given its other participants'. Each may lack regions, or parts of them."""
         return self
 
     def touching(self, regions: pd.Index, mesh: Source | None) -> np.ndarray | None:
@@ -61,7 +61,7 @@ class Places(ABC):
 
     def to_image(self, values: pd.Series, mesh: Source | None) -> Any:
         if self.grid is None:
-            raise InputError("the image of its atlas is not beside it, or has been made again from other files")
+            raise InputError("it is of an array with no mask, or the image of its atlas is missing or out of date")
         return self.grid.image(self.paint(values), np.ones(self.grid.size, dtype=bool), mesh or self.mesh)
 
 
@@ -92,8 +92,26 @@ class Parcels(Places):
     def names_of(self, regions: Iterable[int]) -> np.ndarray:
         return np.array([self.names[region] for region in regions])
 
-    def for_table(self, table: pd.DataFrame) -> "Parcels":
-        return replace(self, names=table["name"].to_dict() | dict(self.names))
+    def of_group(self, table: pd.DataFrame, others: Iterable[Places]) -> "Parcels":
+        """Where participants differ, the first who has a region there is painted."""
+        names = table["name"]
+        if not self.drawing:
+            return Parcels(names.to_dict())
+        grid, labels = self.drawing[0], self._numbered_as(names)
+        for other in others:
+            if isinstance(other, Parcels) and other.grid and other.grid.matches(grid):
+                own = other._numbered_as(names)
+                labels = np.where(labels > 0, labels, np.fmax(labels, own))
+        return Parcels(names.to_dict(), (grid, labels), self.mesh)
+
+    def _numbered_as(self, names: pd.Series) -> np.ndarray:
+        """Its labels as a group numbers them, which matches regions by name unless names repeat."""
+        assert self.drawing
+        if not names.is_unique:
+            return self.drawing[1]
+        number_of = dict(zip(names, names.index, strict=True))
+        numbers = {0: 0} | {label: number_of.get(name, 0) for label, name in self.names.items()}
+        return pd.Series(numbers, dtype=np.float64).reindex(self.drawing[1]).to_numpy()
 
     def with_names(self, table: pd.DataFrame) -> pd.DataFrame:
         has_column = "region" in table

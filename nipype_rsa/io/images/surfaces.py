@@ -97,6 +97,8 @@ class SurfaceGrid(Grid):
         """One hemisphere's coordinates and triangles, given the file of either, or nilearn's mesh of both."""
         with reading(source):
             check_space_of(source, self.source)
+            if isinstance(source, InMemory) and not hasattr(source.value, "parts"):
+                raise InputError("it must be a nilearn mesh of both hemispheres, such as load_fsaverage()['pial']")
             mesh = source.value.parts[NILEARN_PARTS[side]] if isinstance(source, InMemory) else read_mesh(source, side)
             self._check_density(CORTEX[side], len(mesh.coordinates))
             return np.asarray(mesh.coordinates, dtype=np.float64), np.asarray(mesh.faces, dtype=np.int64)

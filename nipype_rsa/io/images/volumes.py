@@ -80,7 +80,7 @@ class VolumeGrid(Grid):
 
     def labels(self, source: Source, mask: np.ndarray) -> AtlasLabels:
         image = source.value if isinstance(source, InMemory) else None if is_surface(source) else load_image(source)
-        if not hasattr(image, "affine") or image is None:
+        if image is None or not hasattr(image, "affine"):
             raise InputError("it is a surface atlas, but the data are volumes; choose a surface with --space")
         if np.prod(image.shape[3:]) > 1 or "probseg" in name_of(source):
             raise InputError(f"it is a probability map or a stack of maps (shape {image.shape}), not a label image")

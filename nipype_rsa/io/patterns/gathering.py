@@ -69,17 +69,25 @@ class PatternInput:
             return common_mask([*masks, self.gathered.mask], [*names, self._sources[0]])[0]
         return (common_mask(masks, names) if masks else data_mask(self._images))[0]
 
+    def check_pairing(self) -> None:
+        if not self.gathered:
+            _ = self._order
+
     def gather(self, path: Path | None = None) -> PatternStore:
         """The map of each row. Images are read into a working file at this path, or else into memory."""
         rows = self.rows
         if self.gathered:
             return self.gathered.within(self.mask)
-        n_maps = {source: image.n_maps for source, image in zip(self._sources, self._images, strict=True)}
-        order = pair_maps(self.groups, n_maps, self.tables, rows)
+        order = self._order
         maps = (block for image in self._images for block in image.stream(self.mask))
         if path:
             return write_patterns(path, maps, order, rows, self.grid, self.mask)
         return hold_patterns(maps, order, rows, self.grid, self.mask)
+
+    @cached_property
+    def _order(self) -> np.ndarray:
+        n_maps = {source: image.n_maps for source, image in zip(self._sources, self._images, strict=True)}
+        return pair_maps(self.groups, n_maps, self.tables, self.rows)
 
     @property
     def _sources(self) -> list[Source]:

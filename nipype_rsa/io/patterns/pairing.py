@@ -1,7 +1,7 @@
 """Which map of a participant's images each row of its trial tables is. A wrong pairing would pass for a null result."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -11,7 +11,7 @@ import pandas as pd
 
 from nipype_rsa.core.errors import InputError, count, first_few, repeated
 from nipype_rsa.io.names import check_same_run, natural_order, run_identity, stem
-from nipype_rsa.io.sources import Source, name_of
+from nipype_rsa.io.sources import InMemory, Source, name_of
 from nipype_rsa.io.tables.text_tables import find_column
 
 _IMAGE_ENDING = re.compile(r"\.(nii|img|hdr|mgz|gii)(\.gz)?$")
@@ -53,6 +53,9 @@ def pair_maps(
             )
         if len(groups) != len(tables) or len(owners) == len(images):
             _check_numbering(images)
+        if len(tables) == 1:
+            _check_whole_runs([n_maps[image] for image in images], tables[0], rows["run"])
+            _check_same_index(sources[0][0], listings[0])
         order = np.arange(len(rows))
     _check_runs([owners[place] for place in order], tables, rows)
     return order
@@ -103,6 +106,31 @@ def _check_counts(
         check_same_run(images[0], table)
         if (found := sum(n_maps[image] for image in images)) != n_rows:
             raise InputError(f"{table}: it has {count(n_rows, 'row')}, but its run has {found} maps, from {images[0]}")
+
+
+def _check_whole_runs(sizes: Sequence[int], table: str, runs: pd.Series) -> None:
+    """Images that have the sizes of the runs are the runs, so a table that jumps between runs was sorted otherwise."""
+    if len(sizes) > 1 and sorted(sizes) == sorted(runs.value_counts()):
+        for own in np.split(runs.to_numpy(), np.cumsum(sizes)[:-1]):
+            if np.count_nonzero(own[1:] != own[:-1]) >= len(set(own)) > 1:
+                raise InputError(
+                    f"{table}: the patterns are listed by run, but its rows jump between runs ({first_few(own)}). "
+                    "Give the rows in the order of the maps"
+                )
+
+
+def _check_same_index(patterns: Source, trials: Source) -> None:
+    """Refuse two DataFrames that label the same rows in different orders."""
+    if not (isinstance(patterns, InMemory) and isinstance(trials, InMemory)):
+        return
+    if isinstance(patterns.value, pd.DataFrame) and len(index := patterns.value.index) == len(trials.value):
+        stimulus = find_column(map(str, trials.value.columns), index.name or "stimulus")
+        for labels in (trials.value.index, trials.value.get(stimulus, ())):
+            if list(labels) != list(index) and Counter(labels) == Counter(index):
+                raise InputError(
+                    f"{patterns}: its index is in another order than {trials}. Put both in the order shown, or give "
+                    "patterns.to_numpy() if row i is already trial i"
+                )
 
 
 def _check_numbering(images: Sequence[Path]) -> None:

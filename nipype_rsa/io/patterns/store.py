@@ -67,6 +67,11 @@ class PatternStore:
             values[suspects[is_blank]] = np.nan
         return values
 
+    def empty_trials(self) -> np.ndarray:
+        """The places of those whose maps are NaN, by a sample of the voxels."""
+        sample = np.unique(np.linspace(0, len(self.voxels) - 1, 1000).astype(np.int64))
+        return np.flatnonzero(np.isnan(self.read_columns(sample)).all(axis=0))
+
     @cached_property
     def _runs(self) -> list[np.ndarray]:
         return in_order_seen(self.trials["run"]).rows()

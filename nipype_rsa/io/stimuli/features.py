@@ -177,7 +177,8 @@ def _from_frame(source: InMemory, id_columns: Sequence[str]) -> StimulusTable:
     """The index holds the IDs. One that only numbers the rows is read as it would be in a file."""
     frame = frame_of(source)
     index = source.value.index
-    if index.names == [None]:
+    has_text_first = len(frame.columns) and not pd.api.types.is_numeric_dtype(frame.iloc[:, 0])
+    if index.names == [None] and not (has_text_first and isinstance(index, pd.RangeIndex)):
         frame = frame.rename_axis("").reset_index()
     is_labelled = index.name or (index.names == [None] and index.dtype.kind not in "iu")
     has_id_columns = id_columns and all(find_column(map(str, frame.columns), name) for name in id_columns)
