@@ -139,8 +139,8 @@ def _score_warnings(scores: pd.DataFrame) -> list[str]:
             f"Dropped voxels that are constant or not finite from {np.count_nonzero(dropped):,} {of_all} "
             f"(at most {dropped.max():,} from one)."
         )
-    status = np.asarray(scores["status"].values)
-    for cause in sorted(set(status) - {OK}):
+    status = scores["status"]
+    for cause in sorted(set(status.tolist()) - {OK}):
         failed = scores.index[status == cause]
         verdict = "Unreliable or no scores" if cause == NOT_CONVERGED else "No scores"
         messages.append(f"{verdict} for {len(failed):,} {of_all} ({first_few(failed)}): {cause}.")

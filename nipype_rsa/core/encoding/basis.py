@@ -31,8 +31,8 @@ class Basis:
 
     @property
     def nbytes(self) -> int:
-        held = self.coordinates, self.compact_axes, *self.scaling
-        return sum(array.nbytes for array in held if array is not None)
+        held = self.axes() if self.coordinates is None else self.coordinates
+        return held.nbytes + len(self.scaling) * self.scaling.mean.nbytes
 
     def axes(self) -> np.ndarray:
         """The (n_features, rank) matrix that takes centred features, in their own units, to coordinates."""

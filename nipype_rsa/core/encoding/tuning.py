@@ -15,8 +15,10 @@ from nipype_rsa.core.scoring.matching import match
 
 def check_tunable(design: Design, tuning: Tuning) -> None:
     """Refuse a design whose blocks cannot serve the model's blocked selector."""
-    smallest = min((test for split in design.splitter.inner_splits for _, test in split.segments), key=len)
-    if tuning.objective != "mse" and len(smallest) < 2:
+    splits = design.splitter.inner_splits
+    if tuning.objective == "mse":
+        return
+    if len(smallest := min((test for split in splits for _, test in split.segments), key=len)) < 2:
         raise InputError(
             f"the objective {tuning.objective!r} needs two trials in every block, but block "
             f"{design.splitter.blocks.values[smallest[0]]} has one. Use the objective 'mse'"

@@ -102,8 +102,10 @@ class Grid(ABC):
         return self.image(values, mask, mesh)
 
     def read(self, mask: np.ndarray | None = None, most: int | None = None) -> np.ndarray:
-        """(n_masked, n_maps) float32 values of the first ``most`` maps."""
+        """(n_masked, n_maps) float32 values of the first ``most`` maps. They may be the user's own array, not a copy."""
         mask = np.ones(self.size, dtype=bool) if mask is None else mask
+        if isinstance(self._reader, _Held) and self._reader.values.shape == (self.size, self.n_maps) and mask.all():
+            return np.ascontiguousarray(self._reader.values[:, :most], dtype=np.float32)
         values, filled = np.empty((np.count_nonzero(mask), min(self.n_maps, most or self.n_maps)), np.float32), 0
         for block in self.stream(mask, most):
             values[:, filled : filled + block.shape[1]] = block
