@@ -102,7 +102,7 @@ class Grid(ABC):
         return self.image(values, mask, mesh)
 
     def read(self, mask: np.ndarray | None = None, most: int | None = None) -> np.ndarray:
-        """(n_masked, n_maps) float32 values of the first ``most`` maps. They may be the user's own array, not a copy."""
+        """(n_masked, n_maps) float32 values of the first ``most`` maps. It may be the user's own array."""
         mask = np.ones(self.size, dtype=bool) if mask is None else mask
         if isinstance(self._reader, _Held) and self._reader.values.shape == (self.size, self.n_maps) and mask.all():
             return np.ascontiguousarray(self._reader.values[:, :most], dtype=np.float32)
