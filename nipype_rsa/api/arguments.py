@@ -12,19 +12,17 @@ import pandas as pd
 from nipype_rsa.api.data import Data
 from nipype_rsa.core.errors import InputError
 from nipype_rsa.core.options.declaration import Option, Options
+from nipype_rsa.core.options.model import ALIASES
 from nipype_rsa.io.images.atlases import RegionChoice, atlas_files
 from nipype_rsa.io.images.nilearn_atlases import mask_in_atlas, unpack_atlas, unpack_mask
 from nipype_rsa.io.patterns.gathering import PatternInput
 from nipype_rsa.io.sources import InMemory, Source, as_source, as_sources, is_several
 
-#: Flags that have a second name.
-_ALIASES = {"save_predictions": "return_predictions", "save_rdm_vectors": "return_rdm_vectors"}
-
 
 def checked_options(given: Mapping[str, Any], *groups: type[Options], without: Sequence[str] = ()) -> dict[str, Any]:
     """The options that are set, each checked. One that these groups do not have is refused, with the nearest name."""
     declared = {name: option for group in groups for name, option in group.options().items() if name not in without}
-    options = {_ALIASES.get(name, name): value for name, value in given.items()}
+    options = {ALIASES.get(name, name): value for name, value in given.items()}
     if isinstance(options.get("confounds"), pd.DataFrame):
         raise InputError("confounds chooses the columns; give the table as confounds_file")
     for name in options:

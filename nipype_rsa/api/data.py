@@ -10,6 +10,7 @@ import pandas as pd
 
 from nipype_rsa.core.errors import blame, count
 from nipype_rsa.core.regions.column_sets import Regions
+from nipype_rsa.io.derivatives.provenance import ESTIMATED_WITH
 from nipype_rsa.io.files import digest
 from nipype_rsa.io.images.atlases import RegionChoice
 from nipype_rsa.io.images.places import Places
@@ -19,8 +20,6 @@ from nipype_rsa.io.patterns.trial_tables import TrialTable
 from nipype_rsa.io.runs.events import default_stimulus_column
 from nipype_rsa.io.sources import InMemory
 
-#: In the ``attrs`` of a DataFrame of trials, and then in a sidecar: the trial model that made their patterns.
-ESTIMATED_WITH = "EstimatedWith"
 _OUT_OF_ORDER = (
     "The index of trials is shuffled, and their onsets do not rise. Row i was taken to be pattern i, so check that the "
     "patterns were reordered too."

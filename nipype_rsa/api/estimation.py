@@ -12,10 +12,10 @@ import pandas as pd
 
 from nipype_rsa.api.arguments import checked_options, optional_source, texts
 from nipype_rsa.api.bold import BoldRun, Showing
-from nipype_rsa.api.data import ESTIMATED_WITH
 from nipype_rsa.core.errors import AnalysisWarning, InputError, count, first_few, repeated
 from nipype_rsa.core.numeric.workers import Workers
 from nipype_rsa.core.options.steps import TrialModel
+from nipype_rsa.io.derivatives.provenance import ESTIMATED_WITH
 from nipype_rsa.io.files import json_text
 from nipype_rsa.io.images.nilearn_atlases import unpack_mask
 from nipype_rsa.io.images.opening import open_grids

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 from nipype_rsa._version import __version__
 from nipype_rsa.core.options.declaration import Option, Options, flag_of
-from nipype_rsa.core.options.model import STUDY_DEFAULTS, FeatureModel
+from nipype_rsa.core.options.model import ALIASES, STUDY_DEFAULTS, FeatureModel
 from nipype_rsa.core.options.steps import (
     ComparisonOptions,
     FoldOptions,
@@ -19,7 +19,7 @@ from nipype_rsa.core.options.steps import (
     TrialModel,
 )
 
-_ALIASES = {"return_predictions": ["--save-predictions"], "return_rdm_vectors": ["--save-rdm-vectors"]}
+_ALIASES = {name: [flag_of(alias)] for alias, name in ALIASES.items()}
 _METAVARS = {"start_time": "SECONDS"}
 _PLUGINS = ("MultiProc", "SLURM", "Linear")
 # Longer lists of choices go into the help, and not beside the flag.

@@ -16,6 +16,8 @@ from nipype_rsa.core.options.estimators import (
     Tuning,
 )
 
+#: Second names of options, as flags and in Python.
+ALIASES = {"save_predictions": "return_predictions", "save_rdm_vectors": "return_rdm_vectors"}
 _STUDY_CHOICES: dict[str, Any] = {"method": "ridge", "constant_features": "drop"}
 #: Where a study's model differs from `FeatureModel()`, under each method.
 STUDY_DEFAULTS = _STUDY_CHOICES | {

@@ -10,7 +10,7 @@ from nipype_rsa._version import __version__
 from nipype_rsa.core.errors import InputError, blame, first_few, repeated
 from nipype_rsa.core.options.metrics import METRICS
 from nipype_rsa.io.derivatives.keys import Described
-from nipype_rsa.io.derivatives.provenance import same_regions
+from nipype_rsa.io.derivatives.provenance import ESTIMATED_WITH, same_regions
 from nipype_rsa.io.derivatives.stored import read_sidecar
 from nipype_rsa.io.images.atlases import ATLAS_FORMATS
 
@@ -131,7 +131,7 @@ def _chosen_by_user(members: Sequence[Described]) -> set[str]:
 
 def _different_trial_models(first: Described, other: Described) -> list[str]:
     """Of results from Python, where both know theirs."""
-    own, rival = (one.metadata.get("EstimatedWith", {}) for one in (first, other))
+    own, rival = (one.metadata.get(ESTIMATED_WITH, {}) for one in (first, other))
     names = [name for name in own if name in rival and own[name] != rival[name]]
     return [f"{name} is {own[name]} for {first.owner} but {rival[name]} for {other.owner}" for name in names]
 

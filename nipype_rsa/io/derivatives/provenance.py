@@ -18,6 +18,8 @@ from nipype_rsa.io.names import hemispheres
 from nipype_rsa.io.sources import InMemory, Source, name_of
 from nipype_rsa.io.stimuli.features import feature_files
 
+#: In the ``attrs`` of a DataFrame of trials, and then in a sidecar: the trial model that made their patterns.
+ESTIMATED_WITH = "EstimatedWith"
 #: The roles of the files that define regions. All others define models.
 REGION_ROLES = ("atlas", "atlas_labels", "mesh")
 
