@@ -8,6 +8,9 @@ import pandas as pd
 
 from nipype_rsa.core.errors import InputError, first_few
 
+#: Stimuli are dealt into this many groups, whose scores show how much a result depends on the choice of stimuli.
+N_STIMULUS_GROUPS = 20
+
 
 class Labels(NamedTuple):
     """The sorted distinct labels, and each trial's position among them."""
@@ -74,3 +77,13 @@ def find_region(region: Any, ids: Any, names: Any = None) -> int:
         if found:
             raise KeyError(f"several regions are called {region!r}; choose by ID: {first_few(ids[found])}")
     raise KeyError(f"no region {region!r}; the regions are {first_few(ids if names is None else names)}")
+
+
+def id_hashes(names: np.ndarray) -> np.ndarray:
+    """A number for each ID that depends on its text alone, and so is the same for every participant."""
+    return np.array([int.from_bytes(hashlib.sha256(str(name).encode()).digest()[:7]) for name in names.tolist()])
+
+
+def stimulus_groups(stimuli: Labels) -> np.ndarray:
+    """Each trial's group, below `N_STIMULUS_GROUPS`."""
+    return (id_hashes(stimuli.names) % N_STIMULUS_GROUPS)[stimuli.codes]

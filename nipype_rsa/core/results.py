@@ -51,6 +51,8 @@ class Result:
         Vector RSA: a row per region and trial, with a column per model.
     null : dict
         Permutation tests: the (n_regions, n_draws) draws of each tested column.
+    influence : dict
+        For each score, (n_regions, 20): how far each group of stimuli moved it. Group tests need these.
     stimuli : array
         What the draws relabel, where that is known.
     notes : list of str
@@ -65,6 +67,7 @@ class Result:
     rdm_vectors: RDMVectors | None = None
     trials: pd.DataFrame | None = None
     null: dict[str, Any] | None = None
+    influence: dict[str, Any] | None = None
     stimuli: np.ndarray | None = None
 
     def __getitem__(self, region: Any) -> pd.Series:

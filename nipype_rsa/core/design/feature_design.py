@@ -26,6 +26,8 @@ class Design:
 
     #: Whether features are z-scored or only centred, unless the model says.
     default_standardize = "scale"
+    #: Which within-fold pairs count for ``rdm_correlation``, fold after fold in pdist order. None is all.
+    counted_pairs: np.ndarray | None = None
 
     def __init__(self, features: Any, splitter: Splitter) -> None:
         self.feature_names = list(features.columns) if isinstance(features, pd.DataFrame) else None

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from nipype_rsa.core.labels import Labels, as_labels, group_means
+from nipype_rsa.core.labels import Labels, as_labels, group_means, stimulus_groups
 from nipype_rsa.core.numeric.scaling import standardize
 from nipype_rsa.core.regions.chunks import read_columns
 
@@ -57,6 +57,11 @@ class Rows:
         """The order of presentation of the `units`."""
         runs = self.trials.runs
         return Schedule(self.units.codes, as_labels(runs.values, len(self), "runs").codes)
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        """Each row's group of stimuli."""
+        return stimulus_groups(self.units)
 
     def describe(self) -> dict[str, np.ndarray]:
         """Each row's ``stimuli``, ``runs`` and ``onsets``, as far as they are known."""

@@ -44,7 +44,7 @@ METRICS = {
 MATCHING_METRICS = ("pattern_correlation", "pattern_discrimination", "pattern_rank_percentile")
 MAIN_METRICS = tuple(name for name, metric in METRICS.items() if metric.chance is not None)
 #: The columns of a feature-RSA table that are scores.
-MEASURES = (*METRICS, "reliability")
+MEASURES = (*METRICS, "reliability", "alignment")
 
 
 def direction(column: str, table: Container[str]) -> int:
