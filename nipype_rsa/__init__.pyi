@@ -7,6 +7,7 @@ from .api.group import group_test as group_test
 from .api.result import AnalysisResult as AnalysisResult
 from .api.result import load_result as load_result
 from .core.design.feature_design import FeatureDesign as FeatureDesign
+from .core.encoding.functions import alignment_test as alignment_test
 from .core.encoding.functions import feature_rsa as feature_rsa
 from .core.encoding.functions import permutation_test as permutation_test
 from .core.errors import AnalysisWarning as AnalysisWarning

@@ -27,10 +27,17 @@ from nipype_rsa.core.errors import AnalysisWarning, InputError
 from nipype_rsa.core.numeric.workers import Workers
 from nipype_rsa.core.options.declaration import Option
 from nipype_rsa.core.options.model import FeatureModel, KeepingOptions
-from nipype_rsa.core.options.steps import ComparisonOptions, FoldOptions, PermutationOptions, RDMOptions, TrialModel
+from nipype_rsa.core.options.steps import (
+    AlignmentOptions,
+    ComparisonOptions,
+    FoldOptions,
+    PermutationOptions,
+    RDMOptions,
+    TrialModel,
+)
 from nipype_rsa.io.sources import Source
 
-_FEATURE_OPTIONS = FoldOptions, FeatureModel, PermutationOptions
+_FEATURE_OPTIONS = FoldOptions, FeatureModel, PermutationOptions, AlignmentOptions
 TableLike: TypeAlias = pd.DataFrame | str | Path
 
 

@@ -21,7 +21,7 @@ from nipype_rsa.io.runs.events import Events
 from nipype_rsa.io.runs.run_design import Run, design_trials
 from nipype_rsa.io.runs.timing import Timing
 from nipype_rsa.io.sources import Source, path_of
-from nipype_rsa.io.stimuli.time_series import volume_table
+from nipype_rsa.io.stimuli.time_series import volume_table, with_nuisance
 
 _NO_START_TIME = (
     "An image in memory has no sidecar, so its first volume was taken to be at 0 s. Give start_time: after fMRIPrep's "
@@ -93,7 +93,7 @@ class BoldRun:
         with blame(bold), run.explaining_censoring():
             nuisance = np.column_stack(list(run.nuisance().values()))
             glm.check_volumes(nuisance[run.confounds.kept])
-        return Showing(nuisance, table)
+        return Showing(nuisance, with_nuisance(table, glm.span_of(nuisance[run.confounds.kept]), run.confounds.kept))
 
     def clean(self, showing: Showing) -> np.ndarray:
         """(n_masked, n_volumes) of the volumes in its table."""

@@ -1,8 +1,7 @@
 """Feature RSA as a study runs it: automatic folds, run centring, blocked ridge and reliability."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,17 +9,19 @@ import numpy as np
 from nipype_rsa.api.recipe import Prepared, Recipe
 from nipype_rsa.api.result import AnalysisResult
 from nipype_rsa.core.design.feature_design import Design, SimilarityDesign
-from nipype_rsa.core.design.films import MomentRows, TimeGap, film_splitter
-from nipype_rsa.core.design.folds import choose_splitters
+from nipype_rsa.core.design.film_features import film_features
+from nipype_rsa.core.design.films import MomentRows, TimeGap, far_pairs, film_splitter
+from nipype_rsa.core.design.folds import choose_splitter
 from nipype_rsa.core.design.rows import Trials
 from nipype_rsa.core.design.splitter import Splitter
 from nipype_rsa.core.encoding.evidence import predicted_and_observed
 from nipype_rsa.core.encoding.feature_rsa import FeatureRSA
-from nipype_rsa.core.errors import InputError, LeakyFoldsError, blame, first_few
+from nipype_rsa.core.encoding.schemes import FeatureOrder
+from nipype_rsa.core.errors import InputError, blame, first_few
 from nipype_rsa.core.numeric.similarity import similarity_features
 from nipype_rsa.core.numeric.workers import Workers
 from nipype_rsa.core.options.model import FeatureModel, KeepingOptions
-from nipype_rsa.core.options.steps import FoldOptions, PermutationOptions, TrialModel
+from nipype_rsa.core.options.steps import AlignmentOptions, FoldOptions, TrialModel
 from nipype_rsa.core.regions.column_sets import Regions
 from nipype_rsa.core.results import Result
 from nipype_rsa.core.scoring.reliability import split_half_reliability
@@ -29,7 +30,7 @@ from nipype_rsa.io.patterns.store import PatternStore
 from nipype_rsa.io.patterns.trial_tables import TrialTable
 from nipype_rsa.io.sources import Source, name_of
 from nipype_rsa.io.stimuli.features import StimulusTable, open_stimulus_table
-from nipype_rsa.io.stimuli.time_series import left_out_columns, read_samples
+from nipype_rsa.io.stimuli.time_series import left_out_columns, nuisance_of, read_samples
 
 
 @dataclass(eq=False)
@@ -81,13 +82,13 @@ class FeatureRecipe(Recipe):
 
     def prepare(self, trials: TrialTable, places: Places) -> Prepared:
         shown = Trials(trials.stimuli, trials.runs, trials.onsets)
-        *preferred, last = choose_splitters(shown, FoldOptions.of(self.options), self.test.random_seed)
+        splitter = choose_splitter(shown, FoldOptions.of(self.options), self.test.random_seed)
         table = open_stimulus_table(self.source, self.stimulus_column)
-        notes = self._notes_on(table.left_out)
-        for splitter in preferred:
-            with suppress(LeakyFoldsError):
-                return self._prepared(self._design(table, splitter), self.test, trials, places, notes)
-        return self._prepared(self._design(table, last), self.test, trials, places, notes)
+        design = self._design(table, splitter)
+        scale = self.options.get("feature_standardize", design.default_standardize) == "scale"
+        if (apart := FeatureOrder(design, scale).splitter_without_leaks()) is not splitter:
+            design = self._design(table, apart)
+        return self._prepared(design, trials, places, self._notes_on(table.left_out))
 
     def _notes_on(self, left_out: Sequence[str]) -> list[str]:
         listed = first_few(left_out, 10)
@@ -102,9 +103,7 @@ class FeatureRecipe(Recipe):
     def _settings(self, splitter: Splitter) -> dict[str, Any]:
         return splitter.settings()
 
-    def _prepared(
-        self, design: Design, test: PermutationOptions, trials: TrialTable, places: Places, notes: list[str]
-    ) -> Prepared:
+    def _prepared(self, design: Design, trials: TrialTable, places: Places, notes: list[str]) -> Prepared:
         given, splitter = FeatureModel.among(self.options), design.splitter
         if not places.are_listed:
             given = {name: value for name, value in given.items() if name not in KeepingOptions.options()}
@@ -112,9 +111,11 @@ class FeatureRecipe(Recipe):
         if (selector := model.tuning().selector) != FeatureModel.for_study(given).tuning().selector:
             cause = "Two folds are too few" if splitter.blocks.n_distinct == 2 else "These folds leave too few trials"
             notes = [f"{cause} for blocked tuning, so the selector is {selector}.", *notes]
+        alignment = AlignmentOptions.of(self.options)
         with blame(self.source):
-            analysis = FeatureRSA(design, model, test)
+            analysis = FeatureRSA(design, model, self.test, alignment.alignment_draws)
         settings = self._settings(splitter) | {"n_features": design.features.shape[1], "n_trials": len(trials)}
+        settings |= alignment.settings()
         return PreparedFeatures(
             analysis, trials, splitter.rows.units.names, settings, notes, keeps_folds=places.are_listed
         )
@@ -157,9 +158,10 @@ class FilmRecipe(FeatureRecipe):
         splitter = film_splitter(rows, volumes, self.lags, options)
         with blame(self.source):
             samples = read_samples(self.source, trials.stimuli.names.tolist())
-            design = Design(rows.features(samples, self._hrf, self.lags), splitter)
-        test, notes = self._valid_test(rows)
-        return self._prepared(design, test, trials, places, notes + self._notes_on(left_out_columns(self.source)))
+            features = film_features(rows, samples, self._hrf, self.lags, nuisance_of(trials.table))
+            design = Design(features, splitter)
+        design.counted_pairs = far_pairs(splitter)
+        return self._prepared(design, trials, places, self._notes_on(left_out_columns(self.source)))
 
     @property
     def _hrf(self) -> str:
@@ -169,18 +171,6 @@ class FilmRecipe(FeatureRecipe):
         assert isinstance(splitter.separation, TimeGap)
         delay = [float(lag) for lag in self.lags] or self._hrf
         return {"delay": delay} | splitter.settings() | {"gap_volumes": splitter.separation.n_volumes}
-
-    def _valid_test(self, rows: MomentRows) -> tuple[PermutationOptions, list[str]]:
-        """The test that holds for these films, and what it leaves out."""
-        if self.test.permutation_scheme not in ("auto", "circular"):
-            raise InputError("neighbouring volumes share noise, so time series need the circular scheme")
-        test = replace(self.test, permutation_scheme="circular")
-        if not (test.n_permutations and rows.has_clips and "rdm_correlation" in test.permutation_metrics):
-            return test, []
-        cause = "features and patterns both change at the cuts between clips, and a rotation would part them"
-        if not (others := tuple(name for name in test.permutation_metrics if name != "rdm_correlation")):
-            raise InputError(f"rdm_correlation cannot be tested, as {cause}")
-        return replace(test, permutation_metrics=others), [f"rdm_correlation is not tested, as {cause}."]
 
 
 def feature_recipe(

@@ -11,6 +11,7 @@ from nipype_rsa._version import __version__
 from nipype_rsa.core.options.declaration import Option, Options, flag_of
 from nipype_rsa.core.options.model import ALIASES, STUDY_DEFAULTS, FeatureModel
 from nipype_rsa.core.options.steps import (
+    AlignmentOptions,
     ComparisonOptions,
     FoldOptions,
     GroupOptions,
@@ -61,7 +62,9 @@ def build_parser() -> argparse.ArgumentParser:
     _add_options(parser.add_argument_group("Trial estimates"), TrialModel)
     _add_options(parser.add_argument_group("Folds"), FoldOptions)
     _add_options(parser.add_argument_group("Feature RSA"), FeatureModel, STUDY_DEFAULTS)
-    _add_options(parser.add_argument_group("Permutation tests"), PermutationOptions)
+    tests = parser.add_argument_group("Tests")
+    _add_options(tests, AlignmentOptions)
+    _add_options(tests, PermutationOptions)
     group = parser.add_argument_group("RDMs and classical RSA")
     _add_options(group, RDMOptions)
     _add_options(group, ComparisonOptions)

@@ -14,10 +14,6 @@ class InputError(ValueError):
     """Input that cannot be analysed. The message names the cause, and is all that a user needs to see."""
 
 
-class LeakyFoldsError(InputError):
-    """Folds that would let the noise of training trials into the test."""
-
-
 class AnalysisWarning(UserWarning):
     """Something that the reader of a result should know."""
 

@@ -21,6 +21,8 @@ LIMITS = {
     "vertices in a hemisphere": 2_000_000,
     "maps in an image": 200_000,
     "permutations": 1_000_000,
+    "stimuli times alignment draws": 500_000_000,
+    "stimuli that a draw may exchange": 30_000,
 }
 
 

@@ -7,7 +7,7 @@ from nipype.interfaces.base import File, InputMultiObject, traits
 from nipype_rsa.api.feature_recipes import feature_recipe
 from nipype_rsa.api.recipe import Recipe
 from nipype_rsa.core.options.model import STUDY_DEFAULTS, FeatureModel
-from nipype_rsa.core.options.steps import FoldOptions, PermutationOptions, TrialModel
+from nipype_rsa.core.options.steps import AlignmentOptions, FoldOptions, PermutationOptions, TrialModel
 from nipype_rsa.interfaces.analysis import AnalysisInputs, AnalysisInterface, AnalysisOutputs
 from nipype_rsa.interfaces.inputs import InFile, option_inputs
 
@@ -18,6 +18,7 @@ class FitFeatureRSAInputs(
     AnalysisInputs,
     option_inputs(FeatureModel, defaults=STUDY_DEFAULTS),
     option_inputs(FoldOptions),
+    option_inputs(AlignmentOptions),
     option_inputs(PermutationOptions, "random_seed", "permutation_scheme"),
     option_inputs(TrialModel, "hrf"),
 ):

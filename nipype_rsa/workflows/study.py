@@ -11,6 +11,7 @@ from nipype_rsa.core.options.declaration import Options, flag_of
 from nipype_rsa.core.options.model import FeatureModel, KeepingOptions
 from nipype_rsa.core.options.steps import (
     PLAIN_DISTANCES,
+    AlignmentOptions,
     ComparisonOptions,
     FoldOptions,
     PermutationOptions,
@@ -24,6 +25,7 @@ OPTION_GROUPS: tuple[type[Options], ...] = (
     FoldOptions,
     FeatureModel,
     PermutationOptions,
+    AlignmentOptions,
     RDMOptions,
     ComparisonOptions,
 )

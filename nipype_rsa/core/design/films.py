@@ -1,6 +1,6 @@
 """The rows and folds of films and stories, where each volume is a trial."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -11,16 +11,18 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from nipype_rsa.core.design.folds import grouped_runs
-from nipype_rsa.core.design.rows import Schedule, StimulusRows, Trials
+from nipype_rsa.core.design.rows import StimulusRows, Trials
+from nipype_rsa.core.design.schedule import Schedule
 from nipype_rsa.core.design.splitter import Splitter
 from nipype_rsa.core.errors import InputError
-from nipype_rsa.core.labels import Labels, as_labels, group_means, in_order_seen
+from nipype_rsa.core.labels import N_STIMULUS_GROUPS, Labels, as_labels, group_means, in_order_seen, stimulus_groups
+from nipype_rsa.core.numeric.pairs import by_pair
 from nipype_rsa.core.options.steps import FoldOptions
-from nipype_rsa.core.trials.delays import TimedFeatures, delayed
 
 #: Between training and test within a run, in seconds, beyond the longest lag: about the length of a response.
 GAP_SECONDS = 30.0
 CONTIGUOUS_FOLDS = 5
+_MANY_FILMS = 8
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -54,7 +56,19 @@ class MomentRows(StimulusRows):
     def schedule(self) -> Schedule:
         # A moment that was censored in its film's first run is still rotated with its neighbours.
         runs = pd.Series(self.trials.runs.codes).groupby(self._film_of_trial).transform("first").to_numpy()
-        return Schedule(self.units.codes, as_labels(runs[self.row_of_trial.first_rows], len(self), "runs").codes)
+        codes = as_labels(runs[self.row_of_trial.first_rows], len(self), "runs").codes
+        return Schedule(self.units.codes, codes, self.times, GAP_SECONDS)
+
+    @cached_property
+    def groups(self) -> np.ndarray:
+        """Whole films, or stretches of them if there are few."""
+        films = as_labels(self.films, len(self), "films")
+        stretches = 0 if self.n_films >= N_STIMULUS_GROUPS else (self.times // GAP_SECONDS).astype(np.int64)
+        return (stimulus_groups(films) + stretches) % N_STIMULUS_GROUPS
+
+    @cached_property
+    def n_films(self) -> int:
+        return len(np.unique(self.films))
 
     @property
     def has_clips(self) -> bool:
@@ -65,20 +79,15 @@ class MomentRows(StimulusRows):
     def describe(self) -> dict[str, np.ndarray]:
         return super().describe() | {"stimuli": self.films, "onsets": self.times}
 
-    def features(self, samples: Mapping[str, TimedFeatures], hrf: str, lags: Sequence[float]) -> np.ndarray:
-        """Each row's features, as the BOLD response to them would be seen."""
-        parts = []
-        films = in_order_seen(self.films)
-        for film, rows in zip(films.names, films.rows(), strict=True):
-            own, times = samples[film], self.times[rows]
-            covered = (times >= own.starts[0] - GAP_SECONDS) & (times <= own.stops.max() + GAP_SECONDS)
-            if covered.mean() < 0.5 or own.stops.max() > 100 * times.max():
-                raise InputError(
-                    f"the features of {film} run from {own.starts[0]:g} to {own.stops.max():g} s, but its volumes from "
-                    f"{times.min():g} to {times.max():g} s. Times must be in seconds from its start"
-                )
-            parts.append(delayed(own, times, self.t_r, hrf, lags))
-        return np.concatenate(parts)
+    def normalized(self, values: np.ndarray) -> np.ndarray:
+        """After run normalisation, without the response that all films share at each time from their start."""
+        normalized = super().normalized(values)
+        if self.n_films == 1:
+            return normalized
+        return normalized - group_means(normalized, self._stages)[:, self._stages.codes]
+
+    def showings(self, values: np.ndarray) -> np.ndarray:
+        return self.from_trials(values)
 
     def runs_that_share_films(self) -> Labels:
         """For each row, its group of runs. No film is in two groups."""
@@ -87,6 +96,15 @@ class MomentRows(StimulusRows):
         links = coo_array((np.ones(len(runs.codes)), (runs.codes, runs.n_distinct + films.codes)), (n_nodes, n_nodes))
         _, group_of = connected_components(links, directed=False)
         return as_labels(1 + group_of[runs.codes[self.row_of_trial.first_rows]], len(self), "runs")
+
+    @cached_property
+    def _stages(self) -> Labels:
+        """Each trial's step into its film, or one last stage for those at which a mean would be mostly signal."""
+        steps = np.floor(self.times / self.t_r + 1e-6).astype(np.int64)
+        _, codes, n_films = np.unique(steps, return_inverse=True, return_counts=True)
+        is_shared = n_films[codes] >= np.where(self.times < GAP_SECONDS, 2, _MANY_FILMS)
+        stages = np.where(is_shared, codes, -1)[self.row_of_trial.codes]
+        return as_labels(stages, len(stages), "stages")
 
     @property
     def _film_of_trial(self) -> np.ndarray:
@@ -131,3 +149,16 @@ def film_splitter(rows: MomentRows, volumes: np.ndarray, lags: Sequence[float], 
     if len(rows) < len(volumes):
         description += ", with repeats of a film averaged"
     return Splitter(rows, blocks, None, TimeGap(rows, volumes, gap), "time", description)
+
+
+def far_pairs(splitter: Splitter) -> np.ndarray:
+    """Which within-fold pairs are far apart in time. The others are alike in any features, and in any patterns."""
+    schedule, counted = splitter.rows.schedule, []
+    for fold in splitter.folds:
+        around = schedule.around(min(schedule.reach, len(fold.test) // 4))[fold.test]
+        places = np.searchsorted(fold.test, around).clip(max=len(fold.test) - 1)
+        rows, columns = np.nonzero(fold.test[places] == around)
+        is_far = np.ones((len(fold.test), len(fold.test)), dtype=bool)
+        is_far[rows, places[rows, columns]] = False
+        counted.append(by_pair(is_far))
+    return np.concatenate(counted)

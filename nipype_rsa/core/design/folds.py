@@ -6,7 +6,8 @@ from itertools import combinations
 import numpy as np
 
 from nipype_rsa.core.design.rows import Rows, StimulusRows, Trials
-from nipype_rsa.core.design.splitter import HeldOutGroups, Splitter
+from nipype_rsa.core.design.schedule import part_codes
+from nipype_rsa.core.design.splitter import HeldOutGroups, HeldOutNeighbours, Splitter
 from nipype_rsa.core.errors import InputError, count
 from nipype_rsa.core.labels import Labels, as_labels
 from nipype_rsa.core.options.steps import FoldOptions
@@ -15,19 +16,43 @@ MAX_RUN_FOLDS = 20
 GROUPED_RUN_FOLDS = 10
 MIN_STIMULI = 8
 PAIRS_BELOW = 16
+MIN_STIMULUS_FOLDS = 4
 
 
-def choose_splitters(trials: Trials, options: FoldOptions, seed: int) -> list[Splitter]:
-    """The splitter for these trials, and then any that can serve if the features would leak through its folds."""
+def choose_splitter(trials: Trials, options: FoldOptions, seed: int) -> Splitter:
     if options.cv == "stimulus":
-        return [_by_stimulus(trials, options, seed, "")]
+        return _by_stimulus(trials, options, seed, "")
     if trials.runs.n_distinct == 1:
         if options.cv == "run":
             raise InputError("too few folds: --cv run needs at least two runs, and there is one. Use --cv stimulus")
-        return [_by_stimulus(trials, options, seed, ", as there is only one run")]
+        return _by_stimulus(trials, options, seed, ", as there is only one run")
     if options.cv == "run":
-        return [_by_run(trials, options, options.n_folds)]
+        return _by_run(trials, options, options.n_folds)
     return _automatic(trials, options, seed)
+
+
+def by_stretch(dealt: Splitter, sequences: list[np.ndarray]) -> Splitter:
+    """In place of stimulus folds that were dealt: stretches of these sequences, kept apart from their training sets."""
+    rows, n_folds = dealt.rows, _n_stimulus_folds(dealt)
+    if len(sequences) >= 3:
+        return by_block(dealt, sequences)
+    blocks = as_labels(1 + np.argsort(np.concatenate(sequences)) * n_folds // len(rows), len(rows), "blocks")
+    description = f"{n_folds} stimulus folds of {len(rows)} stimuli in stretches, as neighbours have similar features"
+    separation = HeldOutNeighbours(rows.schedule.stimuli, rows.schedule.around(rows.schedule.reach))
+    return Splitter(rows, blocks, None, separation, "stimulus", description)
+
+
+def by_block(dealt: Splitter, blocks: list[np.ndarray]) -> Splitter:
+    """In place of stimulus folds that were dealt: folds of whole blocks, with two or more in each if they can be."""
+    n_folds = min(_n_stimulus_folds(dealt), max(len(blocks) // 2, min(len(blocks), MIN_STIMULUS_FOLDS)))
+    n = len(dealt.rows)
+    description = f"{n_folds} stimulus folds of {n} stimuli in {len(blocks)} blocks, as those have similar features"
+    folds = as_labels(1 + part_codes(blocks) * n_folds // len(blocks), n, "blocks")
+    return Splitter(dealt.rows, folds, kind="stimulus", description=description)
+
+
+def _n_stimulus_folds(dealt: Splitter) -> int:
+    return MIN_STIMULUS_FOLDS if dealt.outer else dealt.blocks.n_distinct
 
 
 def grouped_runs(runs: Labels, n_folds: int | None) -> Labels:
@@ -40,20 +65,19 @@ def grouped_runs(runs: Labels, n_folds: int | None) -> Labels:
     return as_labels(blocks, len(blocks), "runs")
 
 
-def _automatic(trials: Trials, options: FoldOptions, seed: int) -> list[Splitter]:
+def _automatic(trials: Trials, options: FoldOptions, seed: int) -> Splitter:
     """Runs with their stimuli, if that leaves enough to train and tune on."""
     assert trials.stimuli
     has_enough_runs = (options.n_folds or 0) <= trials.runs.n_distinct
     by_run = _by_run(trials, options, options.n_folds if has_enough_runs else None)
     if (dropped := _share_dropped(trials.stimuli, by_run.blocks)) > 0.5:
         why = f", as holding out a run's stimuli would drop {dropped:.0%} of the training trials"
-        return [_by_stimulus(trials, options, seed, why)]
+        return _by_stimulus(trials, options, seed, why)
     needs_no_inner_splits = by_run.blocks.n_distinct == 2 or trials.stimuli.n_distinct < MIN_STIMULI
     if by_run.can_tune or (by_run.can_train and needs_no_inner_splits):
-        return [by_run if has_enough_runs else _by_run(trials, options, options.n_folds)]
+        return by_run if has_enough_runs else _by_run(trials, options, options.n_folds)
     why = f", as holding out a run's stimuli would leave too few trials to {'tune' if by_run.can_train else 'train'} on"
-    by_stimulus = _by_stimulus(trials, options, seed, why)
-    return [by_stimulus, by_run] if by_run.can_train and has_enough_runs else [by_stimulus]
+    return _by_stimulus(trials, options, seed, why)
 
 
 def _by_run(trials: Trials, options: FoldOptions, n_folds: int | None) -> Splitter:
@@ -90,7 +114,7 @@ def _by_stimulus(trials: Trials, options: FoldOptions, seed: int, why: str) -> S
         pairs = [(np.delete(every_row, pair), np.array(pair)) for pair in combinations(every_row, 2)]
         description = f"stimulus folds of every pair of {n} stimuli{why}"
         return Splitter(rows, Labels(every_row, every_row), pairs, kind="stimulus", description=description)
-    n_folds = options.n_folds or min(10, max(4, n // 10))
+    n_folds = options.n_folds or min(10, max(MIN_STIMULUS_FOLDS, n // 10))
     if n_folds > n // 2:
         raise InputError(f"--n-folds is {n_folds}, but {n} stimuli fill at most {n // 2} folds of two")
     # Dealt by a hash of the ID, so that participants with the same stimuli get the same folds.

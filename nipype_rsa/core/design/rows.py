@@ -7,21 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from nipype_rsa.core.design.schedule import Schedule
 from nipype_rsa.core.labels import Labels, as_labels, group_means, stimulus_groups
 from nipype_rsa.core.numeric.scaling import standardize
 from nipype_rsa.core.regions.chunks import read_columns
-
-
-class Schedule(NamedTuple):
-    """What was shown, in order: the stimulus and the run of each presentation, as codes."""
-
-    stimuli: np.ndarray
-    runs: np.ndarray
-
-    @property
-    def stimuli_span_runs(self) -> bool:
-        """Whether any stimulus was shown in several runs."""
-        return len(set(zip(self.stimuli.tolist(), self.runs.tolist(), strict=True))) > len(np.unique(self.stimuli))
 
 
 class Trials(NamedTuple):
@@ -56,7 +45,7 @@ class Rows:
     def schedule(self) -> Schedule:
         """The order of presentation of the `units`."""
         runs = self.trials.runs
-        return Schedule(self.units.codes, as_labels(runs.values, len(self), "runs").codes)
+        return Schedule(self.units.codes, as_labels(runs.values, len(self), "runs").codes, self.trials.onsets)
 
     @cached_property
     def groups(self) -> np.ndarray:
@@ -80,6 +69,10 @@ class Rows:
         normalized[~np.isfinite(values).all(axis=1)] = np.nan
         return normalized
 
+    def showings(self, values: np.ndarray) -> np.ndarray:
+        """(n_voxels, n_trials) patterns as those of each presentation in the `schedule`."""
+        return self.normalized(values)
+
     def from_trials(self, values: np.ndarray) -> np.ndarray:
         """(n_voxels, n_trials) patterns to (n_voxels, n_rows)."""
         return self.normalized(values)
@@ -102,7 +95,7 @@ class StimulusRows(Rows):
 
     @cached_property
     def schedule(self) -> Schedule:
-        return Schedule(self.row_of_trial.codes, self.trials.runs.codes)
+        return Schedule(self.row_of_trial.codes, self.trials.runs.codes, self.trials.onsets)
 
     def describe(self) -> dict[str, np.ndarray]:
         by_row = pd.DataFrame(super().describe()).groupby(self.row_of_trial.codes)

@@ -48,6 +48,17 @@ class HeldOutGroups(NamedTuple):
         return train[~held_out[self.groups.codes[train]]]
 
 
+class HeldOutNeighbours(NamedTuple):
+    """Drops each training stimulus that was shown around a held-out one. Rows are stimuli."""
+
+    #: Of each trial: its stimulus, and those around it.
+    stimuli: np.ndarray
+    around: np.ndarray
+
+    def __call__(self, test: np.ndarray, train: np.ndarray) -> np.ndarray:
+        return train[~np.isin(train, self.around[np.isin(self.stimuli, test)])]
+
+
 @dataclass(frozen=True, eq=False)
 class Splitter:
     """Outer folds leave out one block at a time, unless ``outer`` lists them. Inner splits always leave out a block."""

@@ -10,8 +10,9 @@ from nipype_rsa.core.design.feature_design import Design
 from nipype_rsa.core.encoding.collectors import Collector, FoldTable, asked_collectors, retained_bytes
 from nipype_rsa.core.encoding.engine import Engine, FoldOutcome
 from nipype_rsa.core.encoding.feature_table import Assignment
-from nipype_rsa.core.encoding.schemes import check_stimulus_folds, feature_relabelling
+from nipype_rsa.core.encoding.schemes import FeatureOrder
 from nipype_rsa.core.errors import InputError, count
+from nipype_rsa.core.inference.alignment.procedure import AlignmentTest
 from nipype_rsa.core.inference.p_values import empty_null
 from nipype_rsa.core.inference.procedure import FLOPS, Analysis, Cost
 from nipype_rsa.core.inference.relabelling import Relabelling
@@ -29,7 +30,7 @@ _LOADED_BYTES = 2**27
 
 
 class FeatureRSA(Analysis):
-    def __init__(self, design: Design, model: FeatureModel, test: PermutationOptions) -> None:
+    def __init__(self, design: Design, model: FeatureModel, test: PermutationOptions, alignment_draws: int = 0) -> None:
         super().__init__(test)
         if not isinstance(design, Design) or not isinstance(model, FeatureModel):
             raise InputError("the arguments are patterns, a FeatureDesign, a FeatureModel and Regions, in that order")
@@ -38,16 +39,28 @@ class FeatureRSA(Analysis):
         self.engine = Engine(design, model)
         self.n_trials = len(design.rows.trials.runs.codes)
         self.tested = test.permutation_metrics
-        if design.splitter.kind == "stimulus" and test.permutation_scheme == "auto":
-            check_stimulus_folds(self.engine.table)
+        order, seed = FeatureOrder(design, self.engine.table.scale), test.random_seed
         if test.n_permutations:
-            self.relabelling = feature_relabelling(self.engine.table, test.permutation_scheme, test.random_seed)
+            self.relabelling = order.relabelling(test.permutation_scheme, seed)
+            self.relabelling.check()
+        self.alignment: AlignmentTest | None = None
+        if alignment_draws:
+            scheme = "auto" if test.permutation_scheme == "predictions" else test.permutation_scheme
+            self.alignment = order.alignment_test(order.relabelling(scheme, seed), alignment_draws)
 
     def own_settings(self) -> dict[str, Any]:
         return self.model.settings() | {"feature_standardize": self.engine.table.standardize}
 
+    def settings(self) -> dict[str, Any]:
+        if not self.alignment:
+            return super().settings()
+        # Shuffled predictions are no relabelling, so the ID is that of the alignment test's draws.
+        drawn = self.alignment.settings()
+        return drawn | super().settings() | {"draws_id": drawn["draws_id"]}
+
     def own_warnings(self) -> list[str]:
         messages = self.design.warnings + self.engine.table.warnings + self.engine.estimator.warnings
+        messages += self.alignment.warnings() if self.alignment else []
         folds = self.design.folds
         if n_single := sum(len(fold.test) < 2 for fold in folds):
             messages.append(
@@ -72,7 +85,10 @@ class FeatureRSA(Analysis):
 
     def peak_bytes(self, regions: Regions) -> int:
         loaded = min(_LOADED_BYTES, 8 * self.design.n_rows * len(regions.columns)) if self.relabelling else 0
-        return self.engine.peak_bytes(regions) + loaded + retained_bytes(self.design, self.model, regions)
+        working = max(
+            self.engine.peak_bytes(regions) + loaded, self.alignment.peak_bytes(regions) if self.alignment else 0
+        )
+        return working + retained_bytes(self.design, self.model, regions)
 
     def cost(self, regions: Regions) -> Cost:
         table, n = self.engine.table, self.design.n_rows
@@ -83,7 +99,8 @@ class FeatureRSA(Analysis):
         fitting = table.n_splits * (projecting + self.engine.estimator.operations(regions) / FLOPS)
         scoring = self.engine.total_pairs * (2.5e-8 * len(regions) + 12 * n_entries / FLOPS)
         linear = all(METRICS[name].needs == "matches" for name in self.tested)
-        return Cost(setup, fitting + scoring, setup + fitting + scoring * (0.2 if linear else 1))
+        aligning = self.alignment.seconds(regions) if self.alignment else 0
+        return Cost(setup, fitting + scoring + aligning, setup + fitting + scoring * (0.2 if linear else 1))
 
     def observe(
         self, patterns: Any, regions: Regions, draws: range, workers: Workers, collectors: Sequence[Collector] = ()
@@ -120,6 +137,8 @@ class FeatureRSA(Analysis):
             collector.add_to(result)
         if draws:
             result.null = self.null(patterns, regions, draws, workers)
+        if self.alignment:
+            self.alignment.run(patterns, regions, workers).add_to(result)
         return result
 
     def null(self, patterns: Any, regions: Regions, draws: range, workers: Workers) -> dict[str, np.ndarray]:

@@ -1,69 +1,107 @@
-"""Which permutation scheme a feature design gets."""
+"""What a feature design's trial order calls for: its draws, its alignment test, and folds that do not leak."""
+
+from functools import cached_property
 
 import numpy as np
 
 from nipype_rsa.core.design.feature_design import Design
-from nipype_rsa.core.encoding.feature_table import FeatureTable
-from nipype_rsa.core.errors import InputError, LeakyFoldsError
-from nipype_rsa.core.inference.exchangeability import CLEARLY_TIED, Similarity, choose_scheme, measure_ties
-from nipype_rsa.core.inference.relabelling import Relabelling
-from nipype_rsa.core.labels import equal_rows
+from nipype_rsa.core.design.films import MomentRows
+from nipype_rsa.core.design.folds import by_block, by_stretch
+from nipype_rsa.core.design.splitter import Splitter
+from nipype_rsa.core.encoding.basis import decompose
+from nipype_rsa.core.errors import InputError
+from nipype_rsa.core.inference.alignment.procedure import AlignmentTest
+from nipype_rsa.core.inference.alignment.similarities import FeatureSimilarities
+from nipype_rsa.core.inference.alignment.tiles import Pairing
+from nipype_rsa.core.inference.exchangeability import (
+    CLEARLY_TIED,
+    TIED,
+    Similarity,
+    Ties,
+    choose_exchange,
+    clip_exchange,
+    measure_ties,
+)
+from nipype_rsa.core.inference.relabelling import Exchange, Relabelling
+from nipype_rsa.core.labels import equal_rows, in_order_seen
+from nipype_rsa.core.numeric.scaling import standardize
 
 
-def feature_relabelling(table: FeatureTable, scheme: str, seed: int) -> Relabelling:
-    """The draws for a design, with ``"auto"`` resolved."""
-    design = table.design
-    kinds = equal_rows(design.features[design.rows.units.first_rows])
-    if scheme != "predictions":
-        _check_units(design, kinds)
-    similarities = [_similarity(table)] if scheme == "auto" else []
-    scheme = choose_scheme(scheme, similarities, design.rows.schedule, _why_no_rotation(design))
-    return Relabelling(scheme, seed, design.rows.units, design.rows.schedule, kinds)
+class FeatureOrder:
+    """A design's features, z-scored or only centred, beside the order in which their stimuli were shown."""
 
+    def __init__(self, design: Design, scale: bool) -> None:
+        self._design, self._rows, self._scale = design, design.rows, scale
+        self._schedule = design.rows.schedule
 
-def check_stimulus_folds(table: FeatureTable) -> None:
-    """Folds that cut across runs leak when similar stimuli were shown close together."""
-    ties = measure_ties([_similarity(table)], table.design.rows.schedule)
-    # Runs that are more alike than chance, as in a balanced design, leak nothing.
-    for tied_to, score in (("the order of trials", abs(ties.order)), ("the runs", ties.run)):
-        if score > CLEARLY_TIED:
-            raise LeakyFoldsError(
-                f"the features are tied to {tied_to} ({score:.1f} sd), so stimulus folds would leak: similar stimuli "
-                "share noise, and pure noise can score far from chance. Hold out runs instead (--cv run), or name "
-                "a --permutation-scheme (within or free) to go on with these folds"
+    def relabelling(self, scheme: str, seed: int) -> Relabelling:
+        kinds = equal_rows(self._by_stimulus)
+        if scheme != "predictions":
+            self._check_units(kinds)
+        return Relabelling(self._exchange(scheme), seed, self._rows.units, kinds)
+
+    def alignment_test(self, relabelling: Relabelling, n_draws: int) -> AlignmentTest:
+        every_row = np.arange(len(self._by_stimulus))
+        if not np.ptp(self._by_stimulus, axis=0).any():
+            raise InputError("all features are constant, so they can predict nothing")
+        basis = decompose(np.ascontiguousarray(self._by_stimulus.T), every_row, self._scale)
+        assert basis.coordinates is not None
+        similarities = FeatureSimilarities(basis.coordinates, basis.singular)
+        return AlignmentTest(self._rows, similarities, self._pairing(relabelling.exchange), relabelling, n_draws)
+
+    def splitter_without_leaks(self) -> Splitter:
+        """Stimulus folds leak when similar stimuli were shown close together. They then hold those out together."""
+        splitter = self._design.splitter
+        # Runs that are more alike than chance, as in a balanced design, leak nothing.
+        if splitter.kind != "stimulus" or max(abs(self._ties.order), self._ties.run) <= CLEARLY_TIED:
+            return splitter
+        exchange = self._exchange("auto")
+        if exchange.follows_order:
+            return by_stretch(splitter, exchange.parts)
+        return by_block(splitter, exchange.parts) if len(exchange.parts) > 1 else splitter
+
+    @cached_property
+    def _by_stimulus(self) -> np.ndarray:
+        return self._design.features[self._rows.units.first_rows]
+
+    @cached_property
+    def _similarity(self) -> Similarity:
+        z_scores, scaling = standardize(np.ascontiguousarray(self._by_stimulus.T), np.arange(len(self._by_stimulus)))
+        return Similarity.of_features(z_scores.T if self._scale else z_scores.T * scaling.sd)
+
+    @cached_property
+    def _ties(self) -> Ties:
+        return measure_ties([self._similarity], self._schedule)
+
+    def _exchange(self, scheme: str) -> Exchange:
+        if not isinstance(rows := self._rows, MomentRows):
+            return choose_exchange(scheme, [self._similarity], self._schedule)
+        if scheme not in ("auto", "circular"):
+            raise InputError("neighbouring volumes share noise, so time series need the auto or circular scheme")
+        if scheme == "auto" and rows.has_clips:
+            return clip_exchange(in_order_seen(rows.films).rows())
+        return Exchange("circular", self._schedule.sequences)
+
+    def _pairing(self, exchange: Exchange) -> Pairing:
+        schedule = self._schedule
+        is_one_stream = isinstance(self._rows, MomentRows) or not np.ptp(schedule.runs)
+        runs = np.arange(len(schedule.runs)) if is_one_stream else schedule.runs
+        if is_one_stream or exchange.follows_order:
+            reach = schedule.reach
+        else:
+            # An estimate holds some of its neighbours' responses, which matters if their features are tied.
+            reach = min(1, schedule.reach) if exchange.scheme != "blocks" and abs(self._ties.order) > TIED else 0
+        return Pairing(schedule.stimuli, runs, schedule.around(reach))
+
+    def _check_units(self, kinds: np.ndarray) -> None:
+        design, blocks = self._design, self._design.splitter.blocks.codes
+        if not design.features_follow_stimuli:
+            raise InputError(
+                "trials of one stimulus have different features, so a draw cannot give them one new row. "
+                "Give each distinct feature row its own stimulus ID"
             )
-
-
-def _similarity(table: FeatureTable) -> Similarity:
-    return Similarity.of_features(table.standardized(np.arange(table.values.shape[1])).T)
-
-
-def _check_units(design: Design, kinds: np.ndarray) -> None:
-    if not design.features_follow_stimuli:
-        raise InputError(
-            "trials of one stimulus have different features, so a draw cannot give them one new row. "
-            "Give each distinct feature row its own stimulus ID"
-        )
-    if (
-        design.rows.stimuli is None
-        and (spanning := np.flatnonzero(design.splitter.blocks.codes != design.splitter.blocks.codes[kinds])).size
-    ):
-        raise InputError(
-            f"rows {kinds[spanning[0]]} and {spanning[0]} have equal features in different blocks, so it is unclear "
-            "whether they show one stimulus. Give FeatureDesign the stimuli, one ID for each trial"
-        )
-
-
-def _why_no_rotation(design: Design) -> str | None:
-    if design.splitter.kind == "stimulus":
-        return "the folds hold out stimuli, not runs"
-    if design.tests_trained_stimuli:
-        return "some stimuli are both trained on and tested"
-    if design.rows.schedule.stimuli_span_runs:
-        return "some stimuli repeat across runs, and rotating each run would give their trials different features"
-    by_run = np.argsort(design.rows.schedule.runs, kind="stable")
-    for fold in design.folds:
-        places = np.flatnonzero(np.isin(by_run, fold.test))
-        if ((np.diff(places) > 1) & (np.diff(design.rows.schedule.runs[by_run[places]]) == 0)).any():
-            return "the folds cut across runs"
-    return None
+        if design.rows.stimuli is None and (spanning := np.flatnonzero(blocks != blocks[kinds])).size:
+            raise InputError(
+                f"rows {kinds[spanning[0]]} and {spanning[0]} have equal features in different blocks, so it is "
+                "unclear whether they show one stimulus. Give FeatureDesign the stimuli, one ID for each trial"
+            )

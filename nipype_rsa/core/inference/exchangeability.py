@@ -1,20 +1,25 @@
-"""Choosing a permutation scheme from the features and the trial order, never from the patterns."""
+"""Choosing the draws from the trial order and the features, never from the patterns."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from nipype_rsa.core.design.rows import Schedule
-from nipype_rsa.core.errors import InputError
-from nipype_rsa.core.inference.relabelling import log_arrangements, run_sets, shuffle_within
+from nipype_rsa.core.design.schedule import Schedule, part_codes
+from nipype_rsa.core.inference.relabelling import Exchange, log_arrangements, shuffle_within
+from nipype_rsa.core.labels import Labels, in_order_seen
 from nipype_rsa.core.numeric.compiled import kernel
+from nipype_rsa.core.numeric.pairs import by_pair
 
 #: In standard deviations over relabellings.
 TIED = 2.6
 CLEARLY_TIED = 4.0
 _N_RELABELLINGS = 400
 _ENOUGH_RELABELLINGS = np.log(100)
+_ENOUGH_ROTATIONS = np.log(1e4) - 1e-9
+_MOST_CATEGORIES = 100
+_MOST_CLUSTERED = 5000
+_ENOUGH_CLIPS = 6
 
 
 class Similarity(NamedTuple):
@@ -46,7 +51,7 @@ def measure_ties(similarities: Sequence[Similarity], schedule: Schedule) -> Ties
     """Compare the design with its relabellings. Of several models, the most tied one counts."""
     by_run = np.argsort(schedule.runs, kind="stable")
     starts = np.append(0, np.cumsum(np.bincount(schedule.runs)))
-    strata = run_sets(schedule)
+    strata = schedule.run_sets
     keys = np.random.default_rng(0).random((_N_RELABELLINGS, len(strata)))
     keys[0] = np.arange(len(strata)) / len(strata)
     free = shuffle_within(np.zeros_like(strata), keys)
@@ -62,22 +67,67 @@ def measure_ties(similarities: Sequence[Similarity], schedule: Schedule) -> Ties
     return Ties(max(orders, key=abs), max(runs, key=abs))
 
 
-def choose_scheme(asked: str, similarities: Sequence[Similarity], schedule: Schedule, no_rotation: str | None) -> str:
-    """Resolve ``"auto"``. ``no_rotation`` is the reason, if any, why rotating runs cannot serve."""
-    if asked == "circular" and no_rotation:
-        raise InputError(f"the circular permutation scheme cannot serve, as {no_rotation}. Use within or free")
+def choose_exchange(asked: str, similarities: Sequence[Similarity], schedule: Schedule) -> Exchange:
+    """The draws of a named scheme, or for ``"auto"`` those that keep what the design keeps together."""
+    if asked in ("circular", "stretches"):
+        return Exchange(asked, schedule.sequences)
     if asked != "auto":
-        return asked
+        return _shuffles(asked, schedule.run_sets if asked == "within" else np.zeros(schedule.n_stimuli, np.int64))
+    if schedule.has_one_order:
+        return _along_order(schedule.sequences)
+    families = part_codes(schedule.sequences)
+    if blocks := schedule.blocks:
+        # Blocks are in order of first showing, so this asks whether later showings keep to that order.
+        (first, second), places = schedule.neighbours, np.argsort(np.concatenate(blocks))
+        inside = part_codes(blocks)[first] == part_codes(blocks)[second]
+        ordered = bool((places[second] - places[first] == 1)[inside].mean() > 0.9)
+        return Exchange("blocks", blocks, families[[block[0] for block in blocks]], ordered)
     ties = measure_ties(similarities, schedule)
-    if abs(ties.order) > TIED and not no_rotation:
-        return "circular"
-    if abs(ties.order) > CLEARLY_TIED:
-        raise InputError(
-            f"the features are tied to the order of trials ({ties.order:+.1f} sd), and neighbouring trials share "
-            f"noise. Only rotating each run would give a valid test, and that cannot serve, as {no_rotation}. "
-            "Hold out whole runs and leave out repeats, or name a permutation scheme (within or free) to test anyway"
-        )
-    return "within" if abs(ties.run) > TIED else "free"
+    if ties.order > TIED and schedule.n_stimuli <= _MOST_CLUSTERED:
+        categories = _categories(similarities, schedule)
+        return Exchange("blocks", categories, np.zeros(len(categories), np.int64))
+    if families.any() and not schedule.families_share_stimuli:
+        return _shuffles("within", families)
+    return choose_exchange("within" if abs(ties.run) > TIED else "free", similarities, schedule)
+
+
+def clip_exchange(clips: list[np.ndarray]) -> Exchange:
+    """Clips are exchanged with those of up to twice their length, if there are enough of them."""
+    lengths = np.array([len(clip) for clip in clips])
+    families, left = np.arange(len(clips)), np.argsort(lengths, kind="stable")
+    while len(left):
+        alike = left[lengths[left] <= 2 * lengths[left[0]]]
+        alike = alike if len(alike) >= _ENOUGH_CLIPS else left[:1]
+        families[alike], left = alike[0], left[len(alike) :]
+    return Exchange("clips", clips, families, ordered=True)
+
+
+def _shuffles(scheme: str, strata: np.ndarray) -> Exchange:
+    return Exchange(scheme, Labels(np.unique(strata), strata).rows())
+
+
+def _along_order(sequences: list[np.ndarray]) -> Exchange:
+    sizes = np.array([len(sequence) for sequence in sequences])
+    if len(sizes) > 1 and np.median(sizes) < 4:
+        # Rotating runs this short would leave most of their stimuli near their own features.
+        return Exchange("blocks", sequences, np.zeros_like(sizes), ordered=True)
+    return Exchange("circular" if np.log(sizes).sum() >= _ENOUGH_ROTATIONS else "stretches", sequences)
+
+
+def _categories(similarities: Sequence[Similarity], schedule: Schedule) -> list[np.ndarray]:
+    """Clusters of similar stimuli: as many as best explain which stimuli are neighbours."""
+    from scipy.cluster import hierarchy
+
+    matrices = [by_pair(left @ right.T) for left, right in similarities]
+    closeness = sum(values / (values.std() or 1) for values in matrices)
+    tree = hierarchy.linkage(np.max(closeness) - closeness, "average")
+
+    def modularity(codes: np.ndarray) -> float:
+        first, second = ends = codes[schedule.neighbours]
+        return np.mean(first == second) - ((np.bincount(ends.ravel()) / ends.size) ** 2).sum()
+
+    counts = range(2, max(2, min(_MOST_CATEGORIES, schedule.n_stimuli // 2)) + 1)
+    return in_order_seen(max((hierarchy.fcluster(tree, n, "maxclust") for n in counts), key=modularity)).rows()
 
 
 def _standard_score(totals: np.ndarray) -> float:

@@ -64,7 +64,8 @@ class Analysis(ABC):
 
     def settings(self) -> dict[str, Any]:
         """The resolved options."""
-        return self.own_settings() | (self.relabelling.settings(self.test.n_permutations) if self.relabelling else {})
+        drawn = {"n_permutations": self.test.n_permutations} | self.relabelling.settings() if self.relabelling else {}
+        return self.own_settings() | drawn
 
     def warnings(self) -> list[str]:
         """What can be said before any pattern is read."""

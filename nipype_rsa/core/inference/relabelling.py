@@ -1,22 +1,38 @@
-"""The draws of a permutation test: which stimulus's features each row gets."""
+"""The draws of a permutation test: which stimulus's features each stimulus gets."""
 
 import hashlib
 from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import gammaln
 
-from nipype_rsa.core.design.rows import Schedule
+from nipype_rsa.core.design.schedule import part_codes
 from nipype_rsa.core.errors import InputError
-from nipype_rsa.core.labels import Labels
+from nipype_rsa.core.labels import Labels, in_order_seen
+
+# `Relabelling.table` gives each run at least this many rotations, and more if the runs together would have too few.
+_FEW_ROTATIONS = 8
+_ENOUGH_DRAWS = 1e7
 
 
-def run_sets(schedule: Schedule) -> np.ndarray:
-    """For each stimulus, a code for the set of runs that showed it."""
-    shown = np.zeros((schedule.stimuli.max() + 1, schedule.runs.max() + 1), dtype=bool)
-    shown[schedule.stimuli, schedule.runs] = True
-    codes: dict[bytes, int] = {}
-    return np.array([codes.setdefault(row.tobytes(), len(codes)) for row in shown])
+class Exchange(NamedTuple):
+    """A scheme, and the parts that it works on. Each stimulus is in one part.
+
+    ``free`` and ``within`` shuffle each part, ``circular`` rotates it, and ``stretches`` also turns a stretch of it
+    round. ``blocks`` exchanges whole parts of one size and family. ``clips`` exchanges those of one family, each stretched to
+    its new length, and rotates a part that is alone in its family.
+    """
+
+    scheme: str
+    parts: list[np.ndarray]
+    #: Each part's family, and whether a part is always shown in one order, which draws then keep.
+    families: np.ndarray | None = None
+    ordered: bool = False
+
+    @property
+    def follows_order(self) -> bool:
+        return self.scheme in ("circular", "stretches")
 
 
 def shuffle_within(strata: np.ndarray, keys: np.ndarray) -> np.ndarray:
@@ -33,25 +49,25 @@ def log_arrangements(strata: np.ndarray, kinds: np.ndarray) -> float:
 
 
 class Relabelling:
-    """Draw ``i`` depends only on the seed, ``i``, and the stimulus IDs (for rotations, the lengths of the runs).
+    """Draw ``i`` depends only on the seed, ``i``, the stimulus IDs, and the order as far as the scheme follows it.
 
     ``rows`` gives the stimulus of each row of the analysis. ``kinds`` is equal for stimuli that the model
     cannot tell apart.
     """
 
-    def __init__(self, scheme: str, seed: int, rows: Labels, schedule: Schedule, kinds: np.ndarray) -> None:
-        self.scheme = scheme
-        self.seed = seed
-        self._rows = rows
-        self._schedule = schedule
-        self._kinds = kinds
+    def __init__(self, exchange: Exchange, seed: int, rows: Labels, kinds: np.ndarray) -> None:
+        self.exchange, self.scheme, self.seed = exchange, exchange.scheme, seed
+        self._rows, self._kinds = rows, kinds
         # In the order of their text, so that the ID 7 and the ID "7" get the same draws.
-        self._order = np.argsort(rows.names.astype(str), kind="stable")
-        self._strata = (run_sets(schedule) if scheme == "within" else np.zeros_like(kinds))[self._order]
-        if scheme != "predictions" and self._n_distinct == 1:
+        self._by_name = np.argsort(rows.names.astype(str), kind="stable")
+        self._part_of = part_codes(exchange.parts)
+
+    def check(self) -> None:
+        """Refuse a design that has nothing to draw."""
+        if self.scheme != "predictions" and self._n_distinct == 1:
             raise InputError(
-                f"under the {scheme} scheme this design has too few distinct relabellings for a test: only its own. "
-                "Stimuli that may be exchanged must differ in their features; see the other permutation schemes"
+                f"under the {self.scheme} scheme this design has too few distinct relabellings for a test: only its "
+                "own. Stimuli that may be exchanged must differ in their features"
             )
 
     def generator(self, draw: int) -> np.random.Generator:
@@ -59,55 +75,129 @@ class Relabelling:
 
     def draw(self, draw: int) -> np.ndarray:
         """For each row, the stimulus whose features it gets."""
-        rng = self.generator(draw)
-        if self.scheme == "circular":
-            stimuli = np.empty_like(self._rows.codes)
-            for rows, cycle, places in self._cycles:
-                stimuli[rows] = cycle[(places + rng.integers(len(cycle))) % len(cycle)]
-            return stimuli
-        stimuli = np.empty_like(self._order)
-        stimuli[self._order] = self._order[shuffle_within(self._strata, rng.random(len(stimuli)))]
-        return stimuli[self._rows.codes]
+        return self._sources(self.generator(draw))[self._rows.codes]
 
-    def settings(self, n_permutations: int) -> dict[str, object]:
+    def table(self, n_draws: int) -> np.ndarray:
+        """(n_draws, n_stimuli): for each stimulus, the one whose features it gets.
+
+        Under ``circular``, each of many runs keeps to a few random rotations, among them that by 0. The test stays
+        exact, and what a pair of runs adds to a statistic need be computed only for each pair of their rotations.
+        """
+        parts, table = self.exchange.parts, np.empty((n_draws, len(self._kinds)), dtype=np.int32)
+        if self.scheme != "circular":
+            for draw in range(n_draws):
+                table[draw] = self._sources(self.generator(draw))
+            return table
+        for number, part in enumerate(parts):
+            rng = np.random.default_rng([self.seed, number, 1])
+            shifts = np.append(0, 1 + rng.permutation(len(part) - 1)[: int(self.n_rotations) - 1])
+            table[:, part] = part[(np.arange(len(part)) + rng.choice(shifts, (n_draws, 1))) % len(part)]
+        return table
+
+    @property
+    def n_rotations(self) -> float:
+        """The most ways in which `table` relabels one part."""
+        if self.scheme != "circular":
+            return np.inf
+        return max(_FEW_ROTATIONS, int(np.ceil(_ENOUGH_DRAWS ** (1 / len(self.exchange.parts)))))
+
+    @cached_property
+    def pools(self) -> list[np.ndarray]:
+        """Sets of stimuli that no draw takes features out of."""
+        if self.scheme in ("blocks", "clips"):
+            return [np.concatenate(members) for members in self._classes]
+        return self.exchange.parts
+
+    def settings(self) -> dict[str, object]:
         """What a result records. Participants with the same ``draws_id`` got the same draws."""
         names = self._rows.names.astype(str)
-        if self.scheme == "circular":
-            groups = [names[cycle].tolist() for _, cycle, _ in self._cycles]
+        groups: list[Any]
+        if self.scheme in ("blocks", "clips"):
+            groups = [[names[part].tolist() for part in members] for members in self._classes]
+        elif self.exchange.follows_order:
+            groups = [names[part].tolist() for part in self.exchange.parts]
         else:
-            groups = sorted(names[self._order][self._strata == stratum].tolist() for stratum in set(self._strata))
+            groups = sorted(sorted(names[part].tolist()) for part in self.exchange.parts)
+        how = self.scheme if self.scheme in ("stretches", "blocks", "clips") else self.scheme == "circular"
         return {
-            "n_permutations": n_permutations,
             "permutation_scheme": self.scheme,
             "random_seed": self.seed,
-            "draws_id": hashlib.sha256(repr((self.scheme == "circular", self.seed, groups)).encode()).hexdigest()[:16],
+            "draws_id": hashlib.sha256(repr((how, self.seed, groups)).encode()).hexdigest()[:16],
         }
 
-    def warnings(self, n_permutations: int) -> list[str]:
+    def warnings(self, n_draws: int) -> list[str]:
         if self.scheme == "predictions":
             return ["Shuffling predictions gives too many false positives. Use it only to reproduce rMVPA."]
-        if (n_distinct := self._n_distinct) > n_permutations:
+        # Most short designs have fewer relabellings than the default draws. It matters once p cannot reach 0.01.
+        if (n_distinct := self._n_distinct) > min(n_draws, 100):
             return []
         return [
-            f"Under the {self.scheme} scheme this design has only {n_distinct:,} distinct relabellings, too few for "
-            f"{n_permutations:,} draws: p cannot fall much below {1 / n_distinct:.2g}."
+            f"Under the {self.scheme} scheme this design has only {n_distinct:,} distinct relabellings, so p cannot "
+            f"fall much below {1 / n_distinct:.2g}."
         ]
+
+    def _sources(self, rng: np.random.Generator) -> np.ndarray:
+        sources = np.empty_like(self._by_name)
+        if self.scheme == "circular":
+            for part in self.exchange.parts:
+                sources[part] = np.roll(part, -rng.integers(len(part)))
+        elif self.scheme == "stretches":
+            for part in self.exchange.parts:
+                sources[part] = _rearranged(part, rng)
+        elif self.scheme == "blocks":
+            for members in map(np.array, self._classes):
+                moved = rng.permutation(members)
+                if self.exchange.ordered:
+                    sources[members] = np.where(rng.random((len(moved), 1)) < 0.5, moved, moved[:, ::-1])
+                else:
+                    sources[members] = rng.permuted(moved, axis=1)
+        elif self.scheme == "clips":
+            for clips in self._classes:
+                for clip, other in zip(clips, rng.permutation(len(clips)), strict=True):
+                    source = clips[other] if len(clips) > 1 else np.roll(clip, rng.integers(len(clip)))
+                    sources[clip] = source[(2 * np.arange(len(clip)) + 1) * len(source) // (2 * len(clip))]
+        else:
+            order = self._by_name
+            sources[order] = order[shuffle_within(self._part_of[order], rng.random(len(order)))]
+        return sources
+
+    @cached_property
+    def _classes(self) -> list[list[np.ndarray]]:
+        """Each set of parts that are exchanged, in the order of the IDs as far as that is free."""
+        exchange, ranks = self.exchange, np.argsort(self._by_name)
+        assert exchange.families is not None
+        classes: dict[tuple[int, int], list[np.ndarray]] = {}
+        for number in sorted(range(len(exchange.parts)), key=lambda number: ranks[exchange.parts[number]].min()):
+            part = exchange.parts[number]
+            key = exchange.families[number], len(part) if self.scheme == "blocks" else 0
+            classes.setdefault(key, []).append(part if exchange.ordered else part[np.argsort(ranks[part])])
+        return list(classes.values())
 
     @cached_property
     def _n_distinct(self) -> int:
-        if self.scheme == "circular":
-            log_count = sum(np.log(len(cycle)) for _, cycle, _ in self._cycles if np.ptp(self._kinds[cycle]))
+        kinds = self._kinds
+        sizes = np.array([len(part) for part in self.exchange.parts if np.ptp(kinds[part])])
+        if self.scheme in ("circular", "clips"):
+            log_count = np.log(sizes).sum()
+        elif self.scheme == "stretches":
+            log_count = np.minimum(3 * np.log(sizes) - np.log(2), gammaln(sizes + 1)).sum()
         else:
-            log_count = log_arrangements(self._strata, self._kinds[self._order])
+            log_count = len(sizes) * np.log(2) if self.exchange.ordered else log_arrangements(self._part_of, kinds)
+        for members in self._classes if self.scheme in ("blocks", "clips") else ():
+            contents = in_order_seen([np.sort(kinds[part]).tobytes().hex() for part in members]).codes
+            log_count += log_arrangements(np.zeros_like(contents), contents)
         return round(np.exp(min(log_count, 40)))
 
-    @cached_property
-    def _cycles(self) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """Each run's rows, its stimuli in order of first showing, and each row's place among those."""
-        cycles = []
-        for run in np.unique(self._schedule.runs):
-            rows = np.flatnonzero(self._schedule.runs == run)
-            stimuli, first, codes = np.unique(self._schedule.stimuli[rows], return_index=True, return_inverse=True)
-            order = np.argsort(first)
-            cycles.append((rows, stimuli[order], np.argsort(order)[codes]))
-        return cycles
+
+def _rearranged(sequence: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """As a ring, with one long stretch turned round, read from anywhere in either direction.
+
+    Every cut parts two neighbours, and biases the test if they are alike. These are the fewest cuts that give far more
+    draws than there are stimuli.
+    """
+    n = len(sequence)
+    if n < 5:
+        return rng.permutation(sequence)
+    ring, length = np.roll(sequence, rng.integers(n)), rng.integers(n // 4, n // 2 + 1)
+    ring[:length] = ring[:length][::-1].copy()
+    return np.roll(ring[:: rng.choice([-1, 1])], rng.integers(n))

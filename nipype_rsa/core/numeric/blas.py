@@ -1,4 +1,4 @@
-"""Matrix products for kernels. Inputs and outputs are C-contiguous float64."""
+"""Matrix routines for kernels. Inputs and outputs are C-contiguous, and float64 unless a routine says."""
 
 import numpy as np
 from llvmlite.binding import add_symbol
@@ -7,9 +7,15 @@ from numba.extending import get_cython_function_address
 
 from nipype_rsa.core.numeric.compiled import kernel
 
-# numba's np.dot has no symmetric case, which is half the work. Calling by symbol keeps kernels cacheable.
-add_symbol("nipype_rsa_dsyrk", get_cython_function_address("scipy.linalg.cython_blas", "dsyrk"))
-_dsyrk = types.ExternalFunction("nipype_rsa_dsyrk", types.void(*[types.voidptr] * 10))
+
+def _routine(library: str, name: str, n_arguments: int) -> types.ExternalFunction:
+    """numba has no symmetric product and no triangular solve. Calling by symbol keeps kernels cacheable."""
+    add_symbol(f"nipype_rsa_{name}", get_cython_function_address(f"scipy.linalg.cython_{library}", name))
+    return types.ExternalFunction(f"nipype_rsa_{name}", types.void(*[types.voidptr] * n_arguments))
+
+
+_dsyrk, _ssyrk, _strmm = _routine("blas", "dsyrk", 10), _routine("blas", "ssyrk", 10), _routine("blas", "strmm", 11)
+_spotrf, _strtri = _routine("lapack", "spotrf", 5), _routine("lapack", "strtri", 6)
 _LOWER, _PLAIN, _TRANSPOSED = ord("L"), ord("N"), ord("T")
 
 
@@ -48,3 +54,21 @@ def _symmetric_product(a: np.ndarray, out: np.ndarray, side: int, depth: int) ->
     n, k, stride = sizes.ctypes, sizes[1:].ctypes, sizes[2:].ctypes
     one, zero = weights.ctypes, weights[1:].ctypes
     _dsyrk(letters.ctypes, letters[1:].ctypes, n, k, one, a.ctypes, stride, zero, out.ctypes, n)
+
+
+@kernel
+def whiten_rows(rows: np.ndarray, ridge: float) -> None:
+    """In float32 and in place: multiply each row by L⁻¹, where LLᵀ = rowsᵀrows + ridge·I."""
+    factor = np.empty((rows.shape[1], rows.shape[1]), np.float32)
+    letters = np.array([_LOWER, _PLAIN], np.uint8)
+    sizes = np.array([rows.shape[1], len(rows), 0], np.int32)
+    weights = np.array([1, 0], np.float32)
+    # To Fortran, L also means "on the left", and N "not a unit diagonal".
+    lower, plain, one, zero = letters.ctypes, letters[1:].ctypes, weights.ctypes, weights[1:].ctypes
+    width, n, status = sizes.ctypes, sizes[1:].ctypes, sizes[2:].ctypes
+    _ssyrk(lower, plain, width, n, one, rows.ctypes, width, zero, factor.ctypes, width)
+    for k in range(len(factor)):
+        factor[k, k] += ridge
+    _spotrf(lower, width, factor.ctypes, width, status)
+    _strtri(lower, plain, width, factor.ctypes, width, status)
+    _strmm(lower, lower, plain, plain, width, n, one, factor.ctypes, width, rows.ctypes, width)

@@ -43,8 +43,10 @@ METRICS = {
 #: Those that each fold has on its own, in the order of `Scorer.matching`.
 MATCHING_METRICS = ("pattern_correlation", "pattern_discrimination", "pattern_rank_percentile")
 MAIN_METRICS = tuple(name for name, metric in METRICS.items() if metric.chance is not None)
+#: The statistic of the alignment test. Its chance level is the mean of its draws.
+ALIGNMENT = "alignment"
 #: The columns of a feature-RSA table that are scores.
-MEASURES = (*METRICS, "reliability", "alignment")
+MEASURES = (*METRICS, "reliability", ALIGNMENT)
 
 
 def direction(column: str, table: Container[str]) -> int:

@@ -9,7 +9,7 @@ from nipype_rsa.core.options.declaration import Options, option
 from nipype_rsa.core.options.metrics import MAIN_METRICS, METRICS
 
 MOTION = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")
-SCHEMES = ("auto", "free", "within", "circular", "predictions")
+SCHEMES = ("auto", "free", "within", "circular", "stretches", "predictions")
 #: These need neither repeats nor runs.
 PLAIN_DISTANCES = ("correlation", "cosine", "euclidean")
 DISTANCES = (*PLAIN_DISTANCES, "mahalanobis", "crossnobis")
@@ -75,9 +75,11 @@ class FoldOptions(Options):
 class PermutationOptions(Options):
     """How the null distribution is drawn."""
 
-    n_permutations: int = option(int, 0, "The number of draws.", low=0, high=LIMITS["permutations"])
+    n_permutations: int = option(
+        int, 0, "The number of draws that repeat the whole analysis.", low=0, high=LIMITS["permutations"]
+    )
     permutation_scheme: str = option(
-        str, "auto", "Which stimuli may be exchanged. auto chooses from the features and trial order.", choices=SCHEMES
+        str, "auto", "Which stimuli may be exchanged. auto follows the trial order.", choices=SCHEMES
     )
     permutation_metrics: Sequence[str] = option(
         str, MAIN_METRICS, "The feature-RSA metrics to test. Fewer are faster.", choices=tuple(METRICS), many=True
@@ -89,6 +91,15 @@ class PermutationOptions(Options):
         if not self.permutation_metrics:
             raise InputError(f"no metric to test; choose from {', '.join(METRICS)}")
         object.__setattr__(self, "permutation_metrics", tuple(dict.fromkeys(self.permutation_metrics)))
+
+
+@dataclass(frozen=True)
+class AlignmentOptions(Options):
+    """The test of feature RSA that needs no fit."""
+
+    alignment_draws: int = option(
+        int, 1000, "The draws of the alignment test; 0 for no test.", low=0, high=LIMITS["permutations"]
+    )
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from nipype_rsa.core.design.rows import Schedule
+from nipype_rsa.core.design.schedule import Schedule
 from nipype_rsa.core.errors import InputError
-from nipype_rsa.core.inference.exchangeability import Similarity, choose_scheme
+from nipype_rsa.core.inference.exchangeability import Similarity, choose_exchange
 from nipype_rsa.core.inference.relabelling import Relabelling
 from nipype_rsa.core.labels import Labels, equal_rows
 from nipype_rsa.core.numeric.memo import Memo
@@ -116,9 +116,10 @@ class ModelSet:
             raise InputError("the permutation scheme 'predictions' is for feature RSA only")
         conditions, blocks = self.conditions, self.blocks
         schedule = Schedule(conditions.codes, blocks.codes if blocks else np.zeros_like(conditions.codes))
-        no_rotation = "conditions repeat across runs" if schedule.stimuli_span_runs else None
         similarities = [Similarity.of_matrix(-matrix) for matrix in self._matrices]
         # Without blocks, the rows need not be in the order shown: they may be means, sorted by category.
         asked = "free" if test.permutation_scheme == "auto" and not blocks else test.permutation_scheme
-        scheme = choose_scheme(asked, similarities, schedule, no_rotation)
-        return Relabelling(scheme, test.random_seed, conditions, schedule, equal_rows(np.hstack(list(self._matrices))))
+        exchange = choose_exchange(asked, similarities, schedule)
+        relabelling = Relabelling(exchange, test.random_seed, conditions, equal_rows(np.hstack(list(self._matrices))))
+        relabelling.check()
+        return relabelling

@@ -29,7 +29,7 @@ def compare_stored(rdms: RDMs, tables: Mapping[str, pd.DataFrame], method: str, 
     settings = {"rdm_metric": rdms.metric} | rdms.settings | models.settings()
     result = Result(_table(rdms, models, scores), settings, models.warnings())
     if models.relabelling:
-        result.settings |= models.relabelling.settings(len(draws))
+        result.settings |= {"n_permutations": len(draws)} | models.relabelling.settings()
         result.notes += models.relabelling.warnings(len(draws))
         result.scores, result.null = with_inference(result.scores, null), null
     return result

@@ -1,0 +1,175 @@
+"""The order in which stimuli were shown, and the structure in it that draws and folds must respect."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from nipype_rsa.core.labels import Labels, in_order_seen
+
+#: Trials within this many seconds share noise, and each other's responses.
+NEAR_SECONDS = 10.0
+#: The same in trials, where there are no onsets.
+NEAR_TRIALS = 4
+_LARGEST_BLOCK = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Schedule:
+    """The stimulus and the run of each presentation, as codes. Those of one run are in the order shown."""
+
+    stimuli: np.ndarray
+    runs: np.ndarray
+    onsets: np.ndarray | None = None
+    near_seconds: float = NEAR_SECONDS
+
+    @cached_property
+    def n_stimuli(self) -> int:
+        return int(self.stimuli.max()) + 1
+
+    @cached_property
+    def run_sets(self) -> np.ndarray:
+        """For each stimulus, a code for the set of runs that showed it."""
+        codes: dict[bytes, int] = {}
+        return np.array([codes.setdefault(row.tobytes(), len(codes)) for row in self._shown])
+
+    @cached_property
+    def sequences(self) -> list[np.ndarray]:
+        """The stimuli of each family of runs, in order of showing. Each stimulus is in the first family to show it."""
+        sequences, is_placed = [], np.zeros(self.n_stimuli, dtype=bool)
+        for orders in self._families:
+            sequence = _merged(orders)
+            if len(sequence := sequence[~is_placed[sequence]]):
+                sequences.append(sequence)
+                is_placed[sequence] = True
+        return sequences
+
+    @cached_property
+    def families_share_stimuli(self) -> bool:
+        return sum(len(np.unique(np.concatenate(orders))) for orders in self._families) > self.n_stimuli
+
+    @cached_property
+    def neighbours(self) -> np.ndarray:
+        """(2, n): the stimuli of consecutive trials, where they differ."""
+        before, after = self._consecutive
+        pairs = self.stimuli[[before, after]]
+        return pairs[:, pairs[0] != pairs[1]]
+
+    @cached_property
+    def has_one_order(self) -> bool:
+        """Whether neighbouring trials are, with few exceptions, neighbours in the `sequences`."""
+        places = np.argsort(np.concatenate(self.sequences))
+        steps = np.abs(places[self.neighbours[0]] - places[self.neighbours[1]])
+        return np.count_nonzero(steps == 1) >= 0.75 * len(steps)
+
+    @cached_property
+    def blocks(self) -> list[np.ndarray] | None:
+        """If the order varies, but always keeps the same stimuli together: those, in order of first showing."""
+        if self.has_one_order or self.families_share_stimuli:
+            return None
+        blocks = []
+        for sequence, orders in zip(self.sequences, self._families, strict=True):
+            if (cuts := _block_starts(sequence, orders)) is None:
+                return None
+            blocks += np.split(sequence, cuts[1:])
+        first, second = part_codes(blocks)[self.neighbours]
+        # Blocks of two, the smallest, hold half of all neighbours.
+        return blocks if np.mean(first == second) >= 0.45 else None
+
+    @cached_property
+    def reach(self) -> int:
+        """How many trials on each side count as near: fewer in a short sequence, which would have no others."""
+        reach = NEAR_TRIALS
+        if self.onsets is not None:
+            before, after = self._consecutive
+            steps = self.onsets[after] - self.onsets[before]
+            if (steps > 0).any():
+                reach = int(np.ceil(self.near_seconds / np.median(steps[steps > 0])))
+        return min(reach, max(map(len, self.sequences)) // 8)
+
+    def around(self, reach: int) -> np.ndarray:
+        """(n_trials, 2 × reach + 1): the stimuli within reach of each trial.
+
+        A run's ends count as neighbours, as a rotation makes them that.
+        """
+        around = np.empty((len(self.stimuli), 2 * reach + 1), dtype=np.int64)
+        for trials in self._trials_of_runs:
+            places = np.arange(len(trials))[:, None] + np.arange(-reach, reach + 1)
+            around[trials] = self.stimuli[trials][places % len(trials)]
+        return around
+
+    @cached_property
+    def _trials_of_runs(self) -> list[np.ndarray]:
+        return Labels(*np.unique(self.runs, return_inverse=True)).rows()
+
+    @cached_property
+    def _consecutive(self) -> np.ndarray:
+        return np.concatenate([[trials[:-1], trials[1:]] for trials in self._trials_of_runs], axis=1)
+
+    @cached_property
+    def _shown(self) -> np.ndarray:
+        shown = np.zeros((self.n_stimuli, len(self._trials_of_runs)), dtype=bool)
+        for run, trials in enumerate(self._trials_of_runs):
+            shown[self.stimuli[trials], run] = True
+        return shown
+
+    @cached_property
+    def _families(self) -> list[list[np.ndarray]]:
+        """Runs that show much the same stimuli, each as its stimuli in order of first showing."""
+        orders = [in_order_seen(self.stimuli[trials]).names for trials in self._trials_of_runs]
+        shown, sizes = coo_array(self._shown).astype(np.int64), np.array([len(order) for order in orders])
+        shared = (shown.T @ shown).tocoo()
+        much = 4 * shared.data > np.minimum(sizes[shared.row], sizes[shared.col])
+        links = coo_array((shared.data[much], (shared.row[much], shared.col[much])), shared.shape)
+        families = in_order_seen(connected_components(links, directed=False)[1])
+        return [[orders[run] for run in runs] for runs in families.rows()]
+
+
+def part_codes(parts: list[np.ndarray]) -> np.ndarray:
+    """For each stimulus, which of these parts it is in."""
+    codes = np.empty(sum(map(len, parts)), dtype=np.int64)
+    codes[np.concatenate(parts)] = np.repeat(np.arange(len(parts)), list(map(len, parts)))
+    return codes
+
+
+def _merged(orders: list[np.ndarray]) -> np.ndarray:
+    """The longest order, with each stimulus that it lacks after the one that it followed elsewhere."""
+    longest, *others = sorted(orders, key=len, reverse=True)
+    start = -1
+    following = dict(zip([start, *longest.tolist()], [*longest.tolist(), start], strict=True))
+    for order in others:
+        for before, stimulus in zip([start, *order.tolist()], order.tolist(), strict=False):
+            if stimulus not in following:
+                following[stimulus], following[before] = following[before], stimulus
+    sequence = [following[start]]
+    while following[sequence[-1]] != start:
+        sequence.append(following[sequence[-1]])
+    return np.array(sequence)
+
+
+def _block_starts(sequence: np.ndarray, orders: list[np.ndarray]) -> list[int] | None:
+    """Cut a sequence into two or more blocks, each of which every order shows with no other stimulus in between."""
+    n, by_code = len(sequence), np.argsort(sequence)
+    places = np.full((len(orders), n), np.nan)
+    for row, order in zip(places, orders, strict=True):
+        row[by_code[np.searchsorted(sequence, order, sorter=by_code)]] = np.arange(len(order))
+    low, high, n_shown = places, places, np.isfinite(places).astype(np.int64)
+    sizes_from: list[list[int]] = [[] for _ in range(n)]
+    for size in range(2, min(n - 2, _LARGEST_BLOCK) + 1):
+        last = places[:, size - 1 :]
+        low, high, n_shown = (
+            np.fmin(low[:, :-1], last),
+            np.fmax(high[:, :-1], last),
+            n_shown[:, :-1] + np.isfinite(last),
+        )
+        for start in np.flatnonzero(~(high - low >= n_shown).any(axis=0)):
+            sizes_from[start].append(size)
+    # By chance, two blocks may always be neighbours, or a block's halves always apart. This score keeps to the blocks.
+    best: dict[int, tuple[float, list[int]]] = {n: (0.0, [])}
+    for start in reversed(range(n)):
+        rests = [(np.log(size) - 0.01, best[start + size]) for size in sizes_from[start] if start + size in best]
+        if rests:
+            best[start] = max((gain + score, [start, *starts]) for gain, (score, starts) in rests)
+    return best[0][1] if 0 in best else None
