@@ -10,6 +10,7 @@ from nipype_rsa.api.recipe import Recipe
 from nipype_rsa.api.result import AnalysisResult
 from nipype_rsa.core.errors import InputError, first_few
 from nipype_rsa.core.inference.p_values import with_inference
+from nipype_rsa.core.inference.packing import pack
 from nipype_rsa.core.numeric.workers import Workers
 from nipype_rsa.core.options.model import KeepingOptions
 from nipype_rsa.core.results import Result
@@ -76,6 +77,8 @@ class Computation:
             self._refuse_empty_trials()
         if result.null:
             result.scores = with_inference(result.scores, result.null)
+        # Here and not on saving, so that a group test gets the same numbers from memory as from disk.
+        pack(result)
         result.settings |= prepared.own_settings | data.settings()
         result.notes = data.notes(self.trials) + prepared.notes + result.notes
         result.stimuli = prepared.stimuli

@@ -97,7 +97,7 @@ class Group:
                 raise InputError(f"{one.owner}: it is the result of a group, not of a participant")
         check_alike(members)
         for one in (*members, *self.baseline) if self.options.group_test == "both" else ():
-            if one.settings["n_permutations"] and not one.null:
+            if (one.settings["n_permutations"] or one.settings.get("alignment_draws")) and not one.null:
                 raise InputError(f"{one.owner}: the draws of {one.key.title} are missing; run it again")
         if self.baseline:
             check_paired(members, self.baseline)

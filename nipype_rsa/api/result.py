@@ -181,6 +181,8 @@ def load_result(path: str | Path) -> AnalysisResult:
     result = stored.result()
     if result.null:
         result.null = {column: draws[:] for column, draws in result.null.items()}
+    if result.influence:
+        result.influence = {column: values[:] for column, values in result.influence.items()}
     result.folds, result.trials = stored.read_table("_folds.tsv"), stored.read_table("desc-vectortrials_rsa.tsv")
     if file := stored.file("_predictions.h5"):
         result.predictions = load_predictions(file)

@@ -50,7 +50,8 @@ class Result:
     trials : DataFrame
         Vector RSA: a row per region and trial, with a column per model.
     null : dict
-        Permutation tests: the (n_regions, n_draws) draws of each tested column.
+        Permutation tests: the (n_regions, n_draws) draws of each tested column. Alignment has its own number of
+        them. `analyze` packs large arrays at a byte a value: index those, or call ``np.asarray``.
     influence : dict
         For each score, (n_regions, 20): how far each group of stimuli moved it. Group tests need these.
     stimuli : array

@@ -38,7 +38,8 @@ def describe(scores: np.ndarray) -> dict[str, np.ndarray]:
 def pool_draws(draws: Sequence[Draws], scratch: Path | None = None) -> tuple[np.ndarray, np.ndarray]:
     """The group mean of each draw, (n_regions, n_draws), and each participant's null mean, shaped like the scores."""
     n_regions, n_draws = len(draws[0].rows), draws[0].values.shape[1]
-    pooled, null_means = empty_null([""], n_regions, n_draws, scratch)[""], np.full((n_regions, len(draws)), np.nan)
+    pooled = empty_null([""], n_regions, n_draws, scratch, draws[0].values.dtype)[""]
+    null_means = np.full((n_regions, len(draws)), np.nan)
     step = 1 + _BLOCK_VALUES // n_draws
     for start in range(0, n_regions, step):
         total, n = np.zeros((2, min(step, n_regions - start), n_draws))
@@ -93,6 +94,8 @@ def draws_cover_stimuli(stimuli: Sequence[np.ndarray], draw_ids: Sequence[str]) 
 
 class _Flips:
     """The statistic Σx/√Σx², which orders flips as t does, under every flip but none. Computed as it is read."""
+
+    dtype = np.dtype(np.float64)
 
     def __init__(self, effects: np.ndarray, seed: int) -> None:
         effects, n = np.nan_to_num(effects), effects.shape[1]

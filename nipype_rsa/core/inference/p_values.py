@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import DTypeLike
 
 from nipype_rsa.core.options.metrics import direction
 
@@ -16,24 +17,25 @@ ALPHA = 0.05
 #: Draws beyond this many bytes go to a temporary file.
 _IN_MEMORY_BYTES = 2**27
 _BLOCK_VALUES = 2**21
-_ROUNDING = 1e-10
+# Scores tie if they are within these shares of the draws' sd, or of their own size. By the bytes of a draw.
+_ROUNDING = {8: (1e-10, 1e-10), 4: (1e-5, 1e-6)}
 Enhance = Callable[[np.ndarray], np.ndarray]
 
 
 def empty_null(
-    columns: Sequence[str], n_regions: int, n_draws: int, scratch: Path | None = None
+    columns: Sequence[str], n_regions: int, n_draws: int, scratch: Path | None = None, dtype: DTypeLike = np.float64
 ) -> dict[str, np.ndarray]:
     """A (n_regions, n_draws) array of NaN for each column. Large ones are on disk, in ``scratch`` if it is given."""
     shape = (len(columns), n_regions, n_draws)
-    if 8 * math.prod(shape) <= _IN_MEMORY_BYTES:
-        draws = np.full(shape, np.nan)
+    if np.dtype(dtype).itemsize * math.prod(shape) <= _IN_MEMORY_BYTES:
+        draws = np.full(shape, np.nan, dtype)
     else:
         with tempfile.TemporaryFile(dir=scratch) as file:
             # Written out first: a full disk is then an error here, and not a bus error in the middle of the work.
             for _ in range(0, math.prod(shape), _BLOCK_VALUES):
-                file.write(np.full(_BLOCK_VALUES, np.nan).data)
+                file.write(np.full(_BLOCK_VALUES, np.nan, dtype).data)
             file.flush()
-            draws = np.memmap(file, np.float64, "r+", shape=shape)
+            draws = np.memmap(file, dtype, "r+", shape=shape)
     return dict(zip(columns, draws, strict=True))
 
 
@@ -55,15 +57,16 @@ def summarize(
     A two-sided test needs a null that is symmetric about 0.
     """
     n_regions, n_draws = null.shape
+    of_sd, of_size = _ROUNDING[null.dtype.itemsize]
     size: Any = np.abs if two_sided else np.positive
     mean, sd, at_least, centre, spread = np.full((5, n_regions), np.nan)
     largest = np.full(n_draws, -np.inf)
     step = 1 + _BLOCK_VALUES // n_draws
     for start in range(0, n_regions, step):
         block = slice(start, start + step)
-        draws, own = sign * np.asarray(null[block]), sign * observed[block, None]
+        draws, own = sign * np.asarray(null[block], np.float64), sign * observed[block, None]
         mean[block], sd[block] = moments(draws)
-        slack = _ROUNDING * np.fmax(np.abs(own), sd[block, None])
+        slack = np.fmax(of_size * np.abs(own), of_sd * sd[block, None])
         at_least[block] = (size(draws) >= size(own) - slack).sum(axis=1)
         # Under the null the observed score is one more draw. Standardising it with them keeps the test exact.
         centre[block], spread[block] = moments(np.concatenate([own, draws], axis=1))
@@ -77,14 +80,16 @@ def summarize(
         for start in range(0, n_draws, step):
             maps = (sign * np.asarray(null[:, start : start + step]).T - centre) / spread
             largest[start : start + step] = [max(enhance(side * z).max() for side in sides) for z in maps]
-    beaten = np.searchsorted(np.sort(largest), np.nan_to_num(size(own_z), nan=-np.inf) - 1e-9)
+    # Standardising and enhancing magnify the rounding.
+    to_reach = size(own_z) - 10 * of_sd * np.fmax(np.abs(own_z), 1)
+    beaten = np.searchsorted(np.sort(largest), np.nan_to_num(to_reach, nan=-np.inf))
     family_wise = (1 + n_draws - beaten) / (1 + n_draws)
     if not enhance:
         # With enhancement, its neighbours may rightly make a region more certain than it is alone.
         family_wise = np.maximum(family_wise, p)
     return {
         "p": p,
-        "z": (sign * observed - mean) / np.where(sd > _ROUNDING * np.abs(mean), sd, np.nan),
+        "z": (sign * observed - mean) / np.where(sd > of_size * np.abs(mean), sd, np.nan),
         "pfwe": np.where(np.isnan(p), np.nan, family_wise),
         "pfdr": false_discovery(p),
         "null_mean": sign * mean,
@@ -103,6 +108,9 @@ def false_discovery(p: np.ndarray) -> np.ndarray:
 
 def moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's mean and sd, without its NaNs."""
+    if values.shape[1] > 1 and not np.isnan(mean := values.mean(axis=1)).any():
+        centred = values - mean[:, None]
+        return mean, np.sqrt(np.einsum("ij,ij->i", centred, centred) / (values.shape[1] - 1))
     n = np.count_nonzero(~np.isnan(values), axis=1)
     mean = np.nansum(values, axis=1) / np.where(n > 0, n, np.nan)
     return mean, np.sqrt(np.nansum((values - mean[:, None]) ** 2, axis=1) / np.where(n > 1, n - 1, np.nan))

@@ -1,4 +1,4 @@
-"""The HDF5 derivatives: RDMs, predictions and null draws. Each field is a dataset of its own name."""
+"""The HDF5 derivatives: RDMs, predictions, null draws and influence. Each field is a dataset of its own name."""
 
 import json
 from collections.abc import Iterator, Mapping
@@ -12,11 +12,12 @@ import numpy as np
 import pandas as pd
 
 from nipype_rsa.core.errors import InputError
+from nipype_rsa.core.inference.packing import Packed
 from nipype_rsa.core.rdm.rdms import RDMs
 from nipype_rsa.core.retained import Predictions, RDMVectors
 from nipype_rsa.io.files import json_text, reading
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Record = TypeVar("Record", RDMs, Predictions, RDMVectors)
 
 
@@ -38,18 +39,20 @@ def load_rdm_vectors(path: str | Path) -> RDMVectors:
 def load_null(path: str | Path) -> dict[str, np.ndarray]:
     """Load a ``desc-null`` file: the (n_regions, n_draws) draws of each tested column."""
     with opened(path, "Null") as file:
-        return {name: draws[:] for name, draws in file["draws"].items()}
+        return {column: _array(stored)[:] for column, stored in file["draws"].items()}
 
 
-class DrawsOnDisk:
-    """One column's draws. Each read opens the file, as a study may have more participants than may be open."""
+class OnDisk:
+    """One column's draws or influence. Each read opens the file, as there may be more participants than may be open."""
 
-    def __init__(self, path: Path, column: str, shape: tuple[int, int]) -> None:
-        self._path, self._column, self.shape = path, column, shape
+    def __init__(self, stored: h5py.Dataset | h5py.Group, kind: str) -> None:
+        self._path, self._name, self._kind = stored.file.filename, stored.name, kind
+        array = _array(stored)
+        self.shape, self.dtype = array.shape, array.dtype
 
     def __getitem__(self, rows: Any) -> np.ndarray:
-        with opened(self._path, "Null") as file:
-            return file["draws"][self._column][rows]
+        with opened(self._path, self._kind) as file:
+            return _array(file[self._name])[rows]
 
 
 def save(record: RDMs | Predictions | RDMVectors, path: str | Path) -> None:
@@ -90,9 +93,11 @@ def opened(path: str | Path, kind: str) -> Iterator[h5py.File]:
 
 
 def put(group: h5py.Group, values: Mapping[str, Any]) -> None:
-    """Arrays become datasets, with text as UTF-8. Other values become attributes, as JSON; None is left out."""
+    """Arrays become datasets, with text as UTF-8, and packed ones groups. Others but None become JSON attributes."""
     for name, value in values.items():
-        if isinstance(value, np.ndarray):
+        if isinstance(value, Packed):
+            put(group.create_group(name), vars(value))
+        elif isinstance(value, np.ndarray):
             value = np.array(value.tolist()) if value.dtype == object else value
             is_text = value.dtype.kind == "U"
             group.create_dataset(name, data=value.astype(h5py.string_dtype()) if is_text else value)
@@ -126,3 +131,7 @@ def get_record(group: h5py.Group, kind: Any) -> Any:
 def _load(kind: type[Record], path: str | Path) -> Record:
     with opened(path, kind.__name__) as file:
         return get_record(file, kind)
+
+
+def _array(stored: h5py.Dataset | h5py.Group) -> h5py.Dataset | Packed:
+    return Packed(**stored) if isinstance(stored, h5py.Group) else stored

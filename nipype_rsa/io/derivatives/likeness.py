@@ -23,6 +23,8 @@ _OF_THE_TRIALS = ("folds", "n_folds", "n_trials", "gap_volumes", "stimuli_repeat
 _OF_THE_DESIGN = ("draws_id", "permutation_scheme", "n_features")
 # What may differ between two feature sets that are compared.
 _OF_THE_SET = ("features", "similarity", "similarity_k", "feature_standardize")
+# Settings that format 1 lacks, as they were in effect.
+_UNRECORDED = {"alignment_draws": 0, "rdm_centering": "none"}
 _RUN_AGAIN = "Run the participant level again for everyone"
 
 
@@ -43,7 +45,7 @@ def check_alike(members: Sequence[Described]) -> None:
                     f"the files of {other.owner} are of another analysis: {', '.join(filter(None, other.key))}"
                 )
             differences = [
-                f"{name} is " + " but ".join(f"{one.settings.get(name)} for {one.owner}" for one in (first, other))
+                f"{name} is " + " but ".join(f"{_setting(one, name)} for {one.owner}" for one in (first, other))
                 for name in _different_settings(first, other)
                 if name in chosen or name not in (*_OF_THE_TRIALS, *_OF_THE_DESIGN)
             ]
@@ -219,4 +221,8 @@ def _identity(member: Described) -> str | None:
 
 def _different_settings(first: Described, second: Described) -> list[str]:
     names = sorted({*first.settings, *second.settings} - set(_KEEPING))
-    return [name for name in names if first.settings.get(name) != second.settings.get(name)]
+    return [name for name in names if _setting(first, name) != _setting(second, name)]
+
+
+def _setting(member: Described, name: str) -> Any:
+    return member.settings.get(name, _UNRECORDED.get(name))

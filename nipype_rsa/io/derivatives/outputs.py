@@ -68,7 +68,7 @@ class Outputs:
         return paths
 
     def null(self, name: str, result: Result) -> str:
-        """All that a group test needs of a participant: the draws, and the scores and stimuli that they go with."""
+        """The draws, and the scores and stimuli that they go with."""
         assert result.null and result.stimuli is not None
         with hdf5.created(path := self.add(name), "Null") as file:
             hdf5.put(file, {"regions": result.scores.index.to_numpy(), "stimuli": result.stimuli.astype(str)})
@@ -79,11 +79,20 @@ class Outputs:
             hdf5.put(file.create_group("draws", track_order=True), result.null)
         return path
 
+    def influence(self, name: str, result: Result) -> str:
+        assert result.influence
+        with hdf5.created(path := self.add(name), "Influence") as file:
+            hdf5.put(file, {"regions": result.scores.index.to_numpy()})
+            hdf5.put(file.create_group("influence", track_order=True), result.influence)
+        return path
+
 
 def file_family(kind: str, atlas: str | None) -> list[str]:
     """Patterns for the ends of all the names that an analysis may write, after its atlas and model."""
     if kind == "feature":
-        return ["*"] if atlas else ["desc-null_*", *(f"meas-{as_label(name)}_*" for name in MEASURES)]
+        return (
+            ["*"] if atlas else ["desc-null_*", "desc-influence_*", *(f"meas-{as_label(name)}_*" for name in MEASURES)]
+        )
     if kind in ("standard", "vector"):
         return [f"desc-{kind}*_rsa.*"] if atlas else [f"desc-{kind}*_rsa.*", f"model-*_meas-{kind}rsa*"]
     return ["stat-*_relmat.*"] if kind == "rdm" else []

@@ -21,13 +21,17 @@ COVER_ONCE = "the shares must cover every region and draw once"
 def save_part(
     path: Path, analysis: str, regions: np.ndarray, draws: range, observed: Result | None, null: dict[str, np.ndarray]
 ) -> None:
-    """``analysis`` is a digest of the data and settings, the same for all shares that belong together."""
+    """``analysis`` is a digest of the data and settings, the same for all shares that belong together.
+
+    ``draws`` is the share's span of the refitted draws. Those of the alignment test all come with the observed result.
+    """
     with hdf5.created(path, "Part") as file:
         hdf5.put(file, {"analysis": analysis, "regions": regions, "span": [draws.start, draws.stop]})
         hdf5.put(file.create_group("draws", track_order=True), null)
         if not observed:
             return
         hdf5.put(file, {"settings": observed.settings, "notes": observed.notes})
+        hdf5.put(file.create_group("influence", track_order=True), observed.influence or {})
         for name in _TABLES:
             if (table := getattr(observed, name)) is not None:
                 table = table.reset_index() if name == "scores" else table
@@ -42,10 +46,14 @@ def join_parts(paths: Sequence[str], analysis: str, regions: np.ndarray, n_draws
     _check_cover(paths, analysis, regions, n_draws)
     tables: dict[str, list[pd.DataFrame]] = {}
     retained: dict[str, Any] = {}
+    dtypes: dict[str, np.dtype] = {}
     for path in paths:
         with hdf5.opened(path, "Part") as file:
+            own = {name: draws.dtype for name, draws in file["draws"].items()}
+            # The columns keep the order that they have beside the observed result.
+            dtypes = own | dtypes if "scores" in file else dtypes | own
             if "scores" in file:
-                settings, notes, tested = hdf5.get(file, "settings"), hdf5.get(file, "notes"), list(file["draws"])
+                settings, notes = hdf5.get(file, "settings"), hdf5.get(file, "notes")
             for name in set(_TABLES) & set(file):
                 tables.setdefault(name, []).append(hdf5.get_table(file[name]))
             retained |= {name: hdf5.get_record(file[name], kind) for name, kind in _RETAINED.items() if name in file}
@@ -53,13 +61,21 @@ def join_parts(paths: Sequence[str], analysis: str, regions: np.ndarray, n_draws
         name: pd.concat(parts).sort_values("region", kind="stable", ignore_index=True) for name, parts in tables.items()
     }
     scores = joined.pop("scores").set_index("region")
-    null = empty_null(tested, len(scores), n_draws, scratch)
+    null: dict[str, np.ndarray] = {}
+    influence: dict[str, np.ndarray] = {}
+    whole = {"alignment": settings["alignment_draws"]} if settings.get("alignment_draws") else {}
+    for name, dtype in dtypes.items():
+        null |= empty_null([name], len(scores), whole.get(name, n_draws), scratch, dtype)
     for path in paths:
         with hdf5.opened(path, "Part") as file:
-            rows, (first, stop) = scores.index.get_indexer(file["regions"][:]), hdf5.get(file, "span")
+            rows, span = scores.index.get_indexer(file["regions"][:]), slice(*hdf5.get(file, "span"))
             for name, draws in file["draws"].items():
-                null[name][rows, first:stop] = draws[:]
-    return Result(scores, settings, notes, null=null or None, **joined, **retained)
+                null[name][rows, slice(None) if name in whole else span] = draws[:]
+            for name, values in file.get("influence", {}).items():
+                if name not in influence:
+                    influence[name] = np.empty((len(scores), values.shape[1]), values.dtype)
+                influence[name][rows] = values[:]
+    return Result(scores, settings, notes, null=null or None, influence=influence or None, **joined, **retained)
 
 
 def _check_cover(paths: Sequence[str], analysis: str, regions: np.ndarray, n_draws: int) -> None:

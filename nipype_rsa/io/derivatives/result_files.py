@@ -19,8 +19,11 @@ def write_result(outputs: Outputs, result: Result, places: Places) -> dict[str, 
     kind = str(outputs.metadata["Kind"])
     written: dict[str, Any] = {}
     is_classical = kind in ("standard", "vector")
+    template = f"desc-{kind}{{}}_rsa.h5" if is_classical else "desc-{}_metrics.h5"
     if result.null:
-        written["null"] = outputs.null(f"desc-{kind}null_rsa.h5" if is_classical else "desc-null_metrics.h5", result)
+        written["null"] = outputs.null(template.format("null"), result)
+    if result.influence:
+        outputs.influence(template.format("influence"), result)
     if not places.are_listed:
         assert places.grid
         names = _classical_map_names(kind, result) if is_classical else {m: f"meas-{as_label(m)}" for m in MEASURES}

@@ -27,8 +27,9 @@ from nipype_rsa.io.tables.text_tables import read_results
 SCORED = ("feature", "standard", "vector", "comparison")
 _TABLES = ("_metrics.tsv", "desc-standard_rsa.tsv", "desc-vector_rsa.tsv")
 _DRAWS = ("null_metrics.h5", "null_rsa.h5")
+_INFLUENCE = ("influence_metrics.h5", "influence_rsa.h5")
 _SUFFIXES = ("metrics", "folds", "rsa", "statmap", "relmat", "predictions", "rdmvectors", "dseg", "scores")
-_ONE_OF_EACH = (*_TABLES, *_DRAWS, "_folds.tsv")
+_ONE_OF_EACH = (*_TABLES, *_DRAWS, *_INFLUENCE, "_folds.tsv")
 
 
 @dataclass(eq=False)
@@ -178,17 +179,21 @@ class Stored:
         return read_results(path).rename(columns={"index": "region"}) if path else None
 
     def result(self) -> Result:
-        """Its scores, with its draws still on disk."""
+        """Its scores, with its draws and influence still on disk."""
         result = Result(self.scores, self.settings, list(self.metadata["Warnings"]))
+        if path := self.file(*_INFLUENCE):
+            with hdf5.opened(path, "Influence") as file:
+                # Maps do not show the regions that have no scores.
+                result.scores = self.scores.reindex(pd.Index(hdf5.get(file, "regions"), name="region"))
+                result.influence = {name: hdf5.OnDisk(own, "Influence") for name, own in file["influence"].items()}
         if self.null:
             with hdf5.opened(self.null, "Null") as file:
                 regions = pd.Index(hdf5.get(file, "regions"), name="region")
                 # Maps lack the precision that ties with the draws need.
                 observed = {column: values[:] for column, values in file["observed"].items()}
                 result.stimuli = hdf5.get(file, "stimuli")
+                result.null = {column: hdf5.OnDisk(file["draws"][column], "Null") for column in observed}
             result.scores = self.scores.reindex(regions).assign(**observed)
-            shape = len(regions), self.settings["n_permutations"]
-            result.null = {column: hdf5.DrawsOnDisk(self.null, column, shape) for column in observed}
         return result
 
 
