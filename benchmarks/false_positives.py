@@ -1,96 +1,77 @@
-"""How often the default permutation test gives p ≤ 0.05 when the features are unrelated to the patterns.
+"""How often each default test gives p ≤ 0.05 when the features are unrelated to the patterns, and when they are not.
 
-    python benchmarks/false_positives.py [--data-sets 1000]
+    python benchmarks/false_positives.py [--data-sets 1000] [--only WORDS]
 
-Each data set has 4 runs of 20 trials, 8 features and 4 regions of 20 voxels, and gets the command's folds, run
-centring and model, with 39 draws. Uncorrected rates are for the first region, family-wise ones for any region.
+It prints the tables of docs/validity.md. The designs are in `null_designs.py`.
 """
 
 import argparse
 import warnings
-from functools import partial
+from collections import defaultdict
 
 import numpy as np
-import pandas as pd
-from scipy.signal import lfilter
+from null_designs import ATLAS, DESIGNS, T_R
 
 import nipype_rsa as nr
 
 SEED = 2027
-N_RUNS, PER_RUN, N_FEATURES, N_VOXELS = 4, 20, 8, 80
-RUNS = np.repeat(np.arange(N_RUNS), PER_RUN)
-TRIALS = np.arange(len(RUNS))
-ATLAS = np.arange(N_VOXELS) // 20 + 1
-METRICS = "pattern_correlation", "pattern_discrimination", "pattern_rank_percentile", "rdm_correlation"
-
-
-def noise(rng, effect=0.0):
-    features = rng.standard_normal((len(RUNS), N_FEATURES))
-    signal = features @ rng.standard_normal((N_FEATURES, N_VOXELS)) * (effect / np.sqrt(N_FEATURES))
-    return signal + rng.standard_normal(signal.shape), features, TRIALS
-
-
-def repeated(rng):
-    stimuli = np.concatenate([rng.permutation(PER_RUN) for _ in range(N_RUNS)])
-    patterns = rng.standard_normal((PER_RUN, N_VOXELS))[stimuli] + rng.standard_normal((len(RUNS), N_VOXELS))
-    return patterns, rng.standard_normal((PER_RUN, N_FEATURES)), stimuli
-
-
-def lss(rng, cluster):
-    """Estimates from AR(1) noise with trials 2 to 4 s apart. Stretches of ``cluster`` trials have similar features."""
-    bold, events = [], []
-    for trials in TRIALS.reshape(N_RUNS, PER_RUN):
-        onsets = 4 + np.cumsum(rng.uniform(2, 4, PER_RUN))
-        events.append(pd.DataFrame({"onset": onsets, "duration": 1.0, "stimulus": trials}))
-        bold.append(1000 + 10 * lfilter([1], [1, -0.4], rng.standard_normal((N_VOXELS, 48))).T)
-    estimates, _ = nr.estimate_trials(bold, events, repetition_time=2, start_time=0, progress=False)
-    shared = rng.standard_normal((len(RUNS) // cluster, N_FEATURES)).repeat(cluster, axis=0)
-    return np.vstack(estimates), shared + rng.standard_normal(shared.shape), TRIALS
-
-
-NULLS = {
-    "Pure noise": (noise, "auto", "auto"),
-    "Repeated stimuli with real patterns": (repeated, "auto", "auto"),
-    "Repeated stimuli with real patterns, `--cv run`": (repeated, "run", "auto"),
-    **{
-        f"LSS, {name}, `--cv {cv}`": (partial(lss, cluster=cluster), cv, "auto")
-        for name, cluster in (("independent features", 1), ("mini-blocks", 4), ("clustered by run", PER_RUN))
-        for cv in ("auto", "stimulus")
-    },
-}
-OTHERS = {
-    "Pure noise, `predictions` scheme": (noise, "auto", "predictions"),
-    "Power: features explain 2% of the variance": (partial(noise, effect=0.15), "auto", "auto"),
-    "Power: features explain 8% of the variance": (partial(noise, effect=0.3), "auto", "auto"),
+EFFECT = 0.3
+METRICS = "alignment", "pattern_correlation", "pattern_discrimination", "pattern_rank_percentile", "rdm_correlation"
+TESTS = (*METRICS, "standard", "vector")
+#: Tests that are known to be wrong, to show that the designs can tell.
+CONTROLS = {
+    "40 in one order in every run, with autocorrelated features": "free",
+    "The same, with blocks and exemplars shuffled": "free",
+    "Each stimulus once": "predictions",
 }
 
 
-def count_significant(simulate, cv, scheme, n_data_sets):
-    """The uncorrected and the family-wise count for each of the first four metrics, and the number of refusals."""
-    counts, n_refused = np.zeros((2, 4), dtype=int), 0
+def p_values(study, seed, **options):
+    """For each test that the study allows, each region's p and family-wise p."""
+    common = {"atlas": ATLAS, "random_seed": seed, "progress": False, "n_permutations": 19} | options
+    if study.is_film:
+        timing = {"events": study.trials, "repetition_time": T_R, "start_time": 0}
+        scores = nr.analyze_time_series(study.patterns, study.features, **timing, **common, **study.options).scores
+    else:
+        scores = nr.analyze(study.patterns, study.trials, study.features, **common, **study.options).scores
+    found = {name: scores[[f"p_{name}", f"pfwe_{name}"]].to_numpy() for name in METRICS if f"p_{name}" in scores}
+    if study.is_film or study.options or options.get("permutation_scheme") == "predictions":
+        return found
+    models = {"model": nr.model_rdm(study.features, "euclidean")}
+    for name in ("standard", "vector")[: study.trials["run"].nunique()]:
+        scores = nr.analyze_rdms(study.patterns, study.trials, models, vector=name == "vector", **common).scores
+        found[name] = scores[["p_model", "pfwe_model"]].to_numpy()
+    return found
+
+
+def count_significant(design, n_data_sets, effect=0.0, **options):
+    """For each test, the counts in a region of noise, in one with real patterns, and family-wise over all four."""
+    counts = defaultdict(lambda: np.zeros(3, dtype=int))
     for number in range(n_data_sets):
-        patterns, features, stimuli = simulate(np.random.default_rng([SEED, number]))
-        trials = pd.DataFrame({"stimulus": stimuli, "run": RUNS})
-        table = pd.DataFrame(features).rename_axis("stimulus")
-        options = {"cv": cv, "permutation_scheme": scheme, "n_permutations": 39, "random_seed": number}
-        try:
-            scores = nr.analyze(patterns, trials, table, ATLAS, progress=False, **options).scores
-        except nr.InputError:
-            n_refused += 1
-            continue
-        counts[0] += [scores[f"p_{metric}"].iloc[0] <= 0.05 for metric in METRICS]
-        counts[1] += [scores[f"pfwe_{metric}"].min() <= 0.05 for metric in METRICS]
-    return counts, n_refused
+        study = design(np.random.default_rng([SEED, number]), effect)
+        for name, p in p_values(study, number, **options).items():
+            counts[name] += [p[0, 0] <= 0.05, p[1, 0] <= 0.05, (p[:, 1] <= 0.05).any()]
+    return counts
+
+
+def print_row(name, cells):
+    print(f"| {name} | {' | '.join(cells.get(test, '') for test in TESTS)} |", flush=True)
+
+
+def print_table(designs, n_data_sets):
+    print("| Design | Alignment | Correlation | Discrimination | Rank | RDM | Standard | Vector |\n" + "|---" * 8 + "|")
+    for name in designs:
+        null, real = count_significant(DESIGNS[name], n_data_sets), count_significant(DESIGNS[name], 100, EFFECT)
+        print_row(name, {test: f"{'/'.join(map(str, null[test]))} ({real[test][1]}%)" for test in null})
+    for name in (name for name in designs if name in CONTROLS):
+        counts = count_significant(DESIGNS[name], n_data_sets // 5, permutation_scheme=CONTROLS[name])
+        print_row(f"Control: {name}, `{CONTROLS[name]}`", {test: "/".join(map(str, counts[test])) for test in counts})
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data-sets", type=int, default=1000)
-    n_data_sets = parser.parse_args().data_sets
+    parser.add_argument("--only", nargs="+", default=[""], help="the designs whose names hold any of these words")
+    arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    print("| Data | Correlation | Discrimination | Rank | RDM | Refused |\n" + "|---" * 6 + "|")
-    for name, scenario in (NULLS | OTHERS).items():
-        counts, n_refused = count_significant(*scenario, n_data_sets)
-        print(
-            f"| {name} | {' | '.join(f'{alone} / {family}' for alone, family in counts.T)} | {n_refused} |", flush=True
-        )
+    print_table([name for name in DESIGNS if any(words in name for words in arguments.only)], arguments.data_sets)

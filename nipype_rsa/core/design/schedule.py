@@ -62,7 +62,7 @@ class Schedule:
         """Whether neighbouring trials are, with few exceptions, neighbours in the `sequences`."""
         places = np.argsort(np.concatenate(self.sequences))
         steps = np.abs(places[self.neighbours[0]] - places[self.neighbours[1]])
-        return np.count_nonzero(steps == 1) >= 0.75 * len(steps)
+        return int(np.count_nonzero(steps == 1)) >= 0.75 * len(steps)
 
     @cached_property
     def blocks(self) -> list[np.ndarray] | None:
@@ -164,7 +164,7 @@ def _block_starts(sequence: np.ndarray, orders: list[np.ndarray]) -> list[int] |
             np.fmax(high[:, :-1], last),
             n_shown[:, :-1] + np.isfinite(last),
         )
-        for start in np.flatnonzero(~(high - low >= n_shown).any(axis=0)):
+        for start in np.flatnonzero(~(high - low >= n_shown).any(axis=0)).tolist():
             sizes_from[start].append(size)
     # By chance, two blocks may always be neighbours, or a block's halves always apart. This score keeps to the blocks.
     best: dict[int, tuple[float, list[int]]] = {n: (0.0, [])}

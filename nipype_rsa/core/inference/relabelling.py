@@ -20,8 +20,8 @@ class Exchange(NamedTuple):
     """A scheme, and the parts that it works on. Each stimulus is in one part.
 
     ``free`` and ``within`` shuffle each part, ``circular`` rotates it, and ``stretches`` also turns a stretch of it
-    round. ``blocks`` exchanges whole parts of one size and family. ``clips`` exchanges those of one family, each stretched to
-    its new length, and rotates a part that is alone in its family.
+    round. ``blocks`` exchanges whole parts of one size and family. ``clips`` exchanges those of one family, each
+    stretched to its new length, and rotates a part that is alone in its family.
     """
 
     scheme: str

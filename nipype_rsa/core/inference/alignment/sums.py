@@ -125,7 +125,7 @@ def _add_patterns(
 
 
 @kernel
-def _add_products(a: np.ndarray, b: np.ndarray, totals: np.ndarray) -> float:
+def _add_products(a: np.ndarray, b: np.ndarray, totals: np.ndarray) -> np.float32:
     """Add each product to its total, and return their sum."""
     total = np.float32(0)
     for j in range(len(a)):
