@@ -23,6 +23,8 @@ from nipype_rsa.core.options.steps import FoldOptions
 GAP_SECONDS = 30.0
 CONTIGUOUS_FOLDS = 5
 _MANY_FILMS = 8
+#: Removing drift makes volumes depend on each other over about this many seconds.
+DRIFT_SECONDS = 128.0
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -57,7 +59,7 @@ class MomentRows(StimulusRows):
         # A moment that was censored in its film's first run is still rotated with its neighbours.
         runs = pd.Series(self.trials.runs.codes).groupby(self._film_of_trial).transform("first").to_numpy()
         codes = as_labels(runs[self.row_of_trial.first_rows], len(self), "runs").codes
-        return Schedule(self.units.codes, codes, self.times, GAP_SECONDS)
+        return Schedule(self.units.codes, codes, self.times)
 
     @cached_property
     def groups(self) -> np.ndarray:
@@ -155,7 +157,7 @@ def far_pairs(splitter: Splitter) -> np.ndarray:
     """Which within-fold pairs are far apart in time. The others are alike in any features, and in any patterns."""
     schedule, counted = splitter.rows.schedule, []
     for fold in splitter.folds:
-        around = schedule.around(min(schedule.reach, len(fold.test) // 4))[fold.test]
+        around = schedule.around(min(schedule.trials_within(GAP_SECONDS), len(fold.test) // 4))[fold.test]
         places = np.searchsorted(fold.test, around).clip(max=len(fold.test) - 1)
         rows, columns = np.nonzero(fold.test[places] == around)
         is_far = np.ones((len(fold.test), len(fold.test)), dtype=bool)

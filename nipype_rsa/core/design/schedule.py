@@ -4,15 +4,20 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.sparse import coo_array
+from scipy.sparse import coo_array, csr_array
 from scipy.sparse.csgraph import connected_components
 
 from nipype_rsa.core.labels import Labels, in_order_seen
+from nipype_rsa.core.numeric.pairs import by_pair
 
 #: Trials within this many seconds share noise, and each other's responses.
 NEAR_SECONDS = 10.0
-#: The same in trials, where there are no onsets.
-NEAR_TRIALS = 4
+# Between trials, where there are no onsets.
+_USUAL_STEP_SECONDS = 2.5
+# How much an estimate shares with the next trial, and the one after, relative to each other.
+_SHARED_BY_LAG = (1.0, 0.5, 0.2)
+_N_SHUFFLES = 30
+_MOST_CLUSTERS = 100
 _LARGEST_BLOCK = 100
 
 
@@ -23,7 +28,6 @@ class Schedule:
     stimuli: np.ndarray
     runs: np.ndarray
     onsets: np.ndarray | None = None
-    near_seconds: float = NEAR_SECONDS
 
     @cached_property
     def n_stimuli(self) -> int:
@@ -79,15 +83,45 @@ class Schedule:
         return blocks if np.mean(first == second) >= 0.45 else None
 
     @cached_property
+    def closeness(self) -> csr_array:
+        """(n_stimuli, n_stimuli): about how much of each other the estimates of two stimuli hold."""
+        return self._closeness(self.stimuli)
+
+    @cached_property
+    def neighbours_recur(self) -> bool:
+        """Whether the same stimuli meet again far more often than in shuffled runs."""
+        rng, totals = np.random.default_rng(0), []
+        for _ in range(_N_SHUFFLES):
+            shuffled = np.empty_like(self.stimuli)
+            for trials in self._trials_of_runs:
+                shuffled[trials] = rng.permutation(self.stimuli[trials])
+            totals.append((self._closeness(shuffled).data ** 2).sum())
+        return bool((self.closeness.data**2).sum() > np.mean(totals) + 4 * np.std(totals) + 1e-9)
+
+    def clusters(self) -> list[np.ndarray]:
+        """Sets of stimuli that were mostly shown together: as many as best explain which are neighbours."""
+        from scipy.cluster import hierarchy
+
+        closeness = by_pair(self.closeness.toarray())
+        tree = hierarchy.linkage(closeness.max() - closeness, "average")
+
+        def modularity(codes: np.ndarray) -> float:
+            first, second = ends = codes[self.neighbours]
+            return np.mean(first == second) - ((np.bincount(ends.ravel()) / ends.size) ** 2).sum()
+
+        counts = range(2, max(2, min(_MOST_CLUSTERS, self.n_stimuli // 2)) + 1)
+        return in_order_seen(max((hierarchy.fcluster(tree, n, "maxclust") for n in counts), key=modularity)).rows()
+
+    def trials_within(self, seconds: float) -> int:
+        """How many trials follow one within this time."""
+        before, after = self._consecutive
+        steps = np.empty(0) if self.onsets is None else self.onsets[after] - self.onsets[before]
+        return int(np.ceil(seconds / (np.median(steps[steps > 0]) if (steps > 0).any() else _USUAL_STEP_SECONDS)))
+
+    @cached_property
     def reach(self) -> int:
         """How many trials on each side count as near: fewer in a short sequence, which would have no others."""
-        reach = NEAR_TRIALS
-        if self.onsets is not None:
-            before, after = self._consecutive
-            steps = self.onsets[after] - self.onsets[before]
-            if (steps > 0).any():
-                reach = int(np.ceil(self.near_seconds / np.median(steps[steps > 0])))
-        return min(reach, max(map(len, self.sequences)) // 8)
+        return min(self.trials_within(NEAR_SECONDS), max(map(len, self.sequences)) // 8)
 
     def around(self, reach: int) -> np.ndarray:
         """(n_trials, 2 × reach + 1): the stimuli within reach of each trial.
@@ -99,6 +133,15 @@ class Schedule:
             places = np.arange(len(trials))[:, None] + np.arange(-reach, reach + 1)
             around[trials] = self.stimuli[trials][places % len(trials)]
         return around
+
+    def _closeness(self, stimuli: np.ndarray) -> csr_array:
+        trials = np.concatenate(self._trials_of_runs)
+        shown, runs, pairs, weights = stimuli[trials], self.runs[trials], [], []
+        for lag, weight in enumerate(_SHARED_BY_LAG, 1):
+            meet = (runs[lag:] == runs[:-lag]) & (shown[lag:] != shown[:-lag])
+            pairs += [[shown[lag:][meet], shown[:-lag][meet]], [shown[:-lag][meet], shown[lag:][meet]]]
+            weights.append(np.full(2 * meet.sum(), weight))
+        return csr_array((np.concatenate(weights), np.concatenate(pairs, axis=1)), (self.n_stimuli,) * 2)
 
     @cached_property
     def _trials_of_runs(self) -> list[np.ndarray]:

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from nipype_rsa.core.design.feature_design import Design
-from nipype_rsa.core.design.films import MomentRows
+from nipype_rsa.core.design.films import DRIFT_SECONDS, MomentRows
 from nipype_rsa.core.design.folds import by_block, by_stretch
 from nipype_rsa.core.design.splitter import Splitter
 from nipype_rsa.core.encoding.basis import decompose
@@ -15,7 +15,6 @@ from nipype_rsa.core.inference.alignment.similarities import FeatureSimilarities
 from nipype_rsa.core.inference.alignment.tiles import Pairing
 from nipype_rsa.core.inference.exchangeability import (
     CLEARLY_TIED,
-    TIED,
     Similarity,
     Ties,
     choose_exchange,
@@ -58,6 +57,8 @@ class FeatureOrder:
         exchange = self._exchange("auto")
         if exchange.follows_order:
             return by_stretch(splitter, exchange.parts)
+        if exchange.scheme == "matched" and self._ties.order > CLEARLY_TIED:
+            return by_block(splitter, self._schedule.clusters())
         return by_block(splitter, exchange.parts) if len(exchange.parts) > 1 else splitter
 
     @cached_property
@@ -83,14 +84,15 @@ class FeatureOrder:
         return Exchange("circular", self._schedule.sequences)
 
     def _pairing(self, exchange: Exchange) -> Pairing:
-        schedule = self._schedule
-        is_one_stream = isinstance(self._rows, MomentRows) or not np.ptp(schedule.runs)
-        runs = np.arange(len(schedule.runs)) if is_one_stream else schedule.runs
-        if is_one_stream or exchange.follows_order:
+        schedule, is_one_run = self._schedule, not np.ptp(self._schedule.runs)
+        runs = np.arange(len(schedule.runs)) if is_one_run or isinstance(self._rows, MomentRows) else schedule.runs
+        if isinstance(self._rows, MomentRows):
+            reach = min(schedule.trials_within(DRIFT_SECONDS), len(runs) // 6 if is_one_run else len(runs))
+        elif is_one_run or exchange.follows_order:
             reach = schedule.reach
         else:
-            # An estimate holds some of its neighbours' responses, which matters if their features are tied.
-            reach = min(1, schedule.reach) if exchange.scheme != "blocks" and abs(self._ties.order) > TIED else 0
+            # An estimate holds some of its neighbours' responses.
+            reach = min(1, schedule.reach) if exchange.scheme == "matched" else 0
         return Pairing(schedule.stimuli, runs, schedule.around(reach))
 
     def _check_units(self, kinds: np.ndarray) -> None:

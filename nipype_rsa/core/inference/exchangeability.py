@@ -9,7 +9,6 @@ from nipype_rsa.core.design.schedule import Schedule, part_codes
 from nipype_rsa.core.inference.relabelling import Exchange, log_arrangements, shuffle_within
 from nipype_rsa.core.labels import Labels, in_order_seen
 from nipype_rsa.core.numeric.compiled import kernel
-from nipype_rsa.core.numeric.pairs import by_pair
 
 #: In standard deviations over relabellings.
 TIED = 2.6
@@ -17,8 +16,8 @@ CLEARLY_TIED = 4.0
 _N_RELABELLINGS = 400
 _ENOUGH_RELABELLINGS = np.log(100)
 _ENOUGH_ROTATIONS = np.log(1e4) - 1e-9
-_MOST_CATEGORIES = 100
-_MOST_CLUSTERED = 5000
+#: Matched draws hold the similarity of every two stimuli.
+_MOST_MATCHED = 12_000
 _ENOUGH_CLIPS = 6
 
 
@@ -67,28 +66,37 @@ def measure_ties(similarities: Sequence[Similarity], schedule: Schedule) -> Ties
     return Ties(max(orders, key=abs), max(runs, key=abs))
 
 
-def choose_exchange(asked: str, similarities: Sequence[Similarity], schedule: Schedule) -> Exchange:
-    """The draws of a named scheme, or for ``"auto"`` those that keep what the design keeps together."""
+def choose_exchange(
+    asked: str, similarities: Sequence[Similarity], schedule: Schedule, strata: np.ndarray | None = None
+) -> Exchange:
+    """The draws of a named scheme, or for ``"auto"`` those that keep what the design keeps together.
+
+    Under ``"auto"``, stimuli of different ``strata`` are not exchanged.
+    """
+    no_strata = np.zeros(schedule.n_stimuli, np.int64)
     if asked in ("circular", "stretches"):
         return Exchange(asked, schedule.sequences)
     if asked != "auto":
-        return _shuffles(asked, schedule.run_sets if asked == "within" else np.zeros(schedule.n_stimuli, np.int64))
+        return Exchange(asked, _split_by(schedule.run_sets if asked == "within" else no_strata))
+    strata = no_strata if strata is None else strata
     if schedule.has_one_order:
-        return _along_order(schedule.sequences)
+        return _along_order([own[part] for own in schedule.sequences for part in _split_by(strata[own])])
     families = part_codes(schedule.sequences)
     if blocks := schedule.blocks:
         # Blocks are in order of first showing, so this asks whether later showings keep to that order.
         (first, second), places = schedule.neighbours, np.argsort(np.concatenate(blocks))
         inside = part_codes(blocks)[first] == part_codes(blocks)[second]
         ordered = bool((places[second] - places[first] == 1)[inside].mean() > 0.9)
-        return Exchange("blocks", blocks, families[[block[0] for block in blocks]], ordered)
+        kinds = [f"{families[block[0]]} {int(np.median(strata[block]))}" for block in blocks]
+        return Exchange("blocks", blocks, in_order_seen(kinds).codes, ordered)
     ties = measure_ties(similarities, schedule)
-    if ties.order > TIED and schedule.n_stimuli <= _MOST_CLUSTERED:
-        categories = _categories(similarities, schedule)
-        return Exchange("blocks", categories, np.zeros(len(categories), np.int64))
-    if families.any() and not schedule.families_share_stimuli:
-        return _shuffles("within", families)
-    return choose_exchange("within" if abs(ties.run) > TIED else "free", similarities, schedule)
+    if schedule.families_share_stimuli or not families.any():
+        families = schedule.run_sets if abs(ties.run) > TIED else no_strata
+    parts = _split_by(families * (strata.max() + 1) + strata)
+    if schedule.n_stimuli <= _MOST_MATCHED and (abs(ties.order) > TIED or schedule.neighbours_recur):
+        matrices = np.array([left @ right.T for left, right in similarities], np.float32)
+        return Exchange("matched", parts, kept=(matrices, schedule.closeness))
+    return Exchange("within" if len(parts) > 1 else "free", parts)
 
 
 def clip_exchange(clips: list[np.ndarray]) -> Exchange:
@@ -102,8 +110,8 @@ def clip_exchange(clips: list[np.ndarray]) -> Exchange:
     return Exchange("clips", clips, families, ordered=True)
 
 
-def _shuffles(scheme: str, strata: np.ndarray) -> Exchange:
-    return Exchange(scheme, Labels(np.unique(strata), strata).rows())
+def _split_by(strata: np.ndarray) -> list[np.ndarray]:
+    return Labels(*np.unique(strata, return_inverse=True)).rows()
 
 
 def _along_order(sequences: list[np.ndarray]) -> Exchange:
@@ -112,22 +120,6 @@ def _along_order(sequences: list[np.ndarray]) -> Exchange:
         # Rotating runs this short would leave most of their stimuli near their own features.
         return Exchange("blocks", sequences, np.zeros_like(sizes), ordered=True)
     return Exchange("circular" if np.log(sizes).sum() >= _ENOUGH_ROTATIONS else "stretches", sequences)
-
-
-def _categories(similarities: Sequence[Similarity], schedule: Schedule) -> list[np.ndarray]:
-    """Clusters of similar stimuli: as many as best explain which stimuli are neighbours."""
-    from scipy.cluster import hierarchy
-
-    matrices = [by_pair(left @ right.T) for left, right in similarities]
-    closeness = sum(values / (values.std() or 1) for values in matrices)
-    tree = hierarchy.linkage(np.max(closeness) - closeness, "average")
-
-    def modularity(codes: np.ndarray) -> float:
-        first, second = ends = codes[schedule.neighbours]
-        return np.mean(first == second) - ((np.bincount(ends.ravel()) / ends.size) ** 2).sum()
-
-    counts = range(2, max(2, min(_MOST_CATEGORIES, schedule.n_stimuli // 2)) + 1)
-    return in_order_seen(max((hierarchy.fcluster(tree, n, "maxclust") for n in counts), key=modularity)).rows()
 
 
 def _standard_score(totals: np.ndarray) -> float:

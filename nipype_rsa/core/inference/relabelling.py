@@ -5,10 +5,12 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 from scipy.special import gammaln
 
 from nipype_rsa.core.design.schedule import part_codes
 from nipype_rsa.core.errors import InputError
+from nipype_rsa.core.inference.matched import MatchedDraws
 from nipype_rsa.core.labels import Labels, in_order_seen
 
 # `Relabelling.table` gives each run at least this many rotations, and more if the runs together would have too few.
@@ -21,7 +23,8 @@ class Exchange(NamedTuple):
 
     ``free`` and ``within`` shuffle each part, ``circular`` rotates it, and ``stretches`` also turns a stretch of it
     round. ``blocks`` exchanges whole parts of one size and family. ``clips`` exchanges those of one family, each
-    stretched to its new length, and rotates a part that is alone in its family.
+    stretched to its new length, and rotates a part that is alone in its family. ``matched`` shuffles each part
+    but keeps the similarity of neighbours.
     """
 
     scheme: str
@@ -29,6 +32,8 @@ class Exchange(NamedTuple):
     #: Each part's family, and whether a part is always shown in one order, which draws then keep.
     families: np.ndarray | None = None
     ordered: bool = False
+    #: For ``matched``: each model's similarities, and the stimuli's closeness in time.
+    kept: tuple[np.ndarray, csr_array] | None = None
 
     @property
     def follows_order(self) -> bool:
@@ -61,6 +66,7 @@ class Relabelling:
         # In the order of their text, so that the ID 7 and the ID "7" get the same draws.
         self._by_name = np.argsort(rows.names.astype(str), kind="stable")
         self._part_of = part_codes(exchange.parts)
+        self._matched = exchange.kept and MatchedDraws(*exchange.kept, self._part_of, seed)
 
     def check(self) -> None:
         """Refuse a design that has nothing to draw."""
@@ -112,7 +118,9 @@ class Relabelling:
         """What a result records. Participants with the same ``draws_id`` got the same draws."""
         names = self._rows.names.astype(str)
         groups: list[Any]
-        if self.scheme in ("blocks", "clips"):
+        if self._matched:
+            groups = [names.tolist(), self._matched.digest()]
+        elif self.scheme in ("blocks", "clips"):
             groups = [[names[part].tolist() for part in members] for members in self._classes]
         elif self.exchange.follows_order:
             groups = [names[part].tolist() for part in self.exchange.parts]
@@ -137,6 +145,8 @@ class Relabelling:
         ]
 
     def _sources(self, rng: np.random.Generator) -> np.ndarray:
+        if self._matched:
+            return self._matched.draw(rng)
         sources = np.empty_like(self._by_name)
         if self.scheme == "circular":
             for part in self.exchange.parts:
