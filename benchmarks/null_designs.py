@@ -118,6 +118,12 @@ def some_twice(rng, effect):
     return scan(rng, orders, features, effect / 1.5, common=2.0)
 
 
+@cache
+def film_responses(n_seconds):
+    """At each volume, the response to each second."""
+    return response(np.arange(0, n_seconds, T_R)[:, None] - np.arange(n_seconds)) / 5
+
+
 def watch(rng, lengths, effect, mean=0.0, confounded=False):
     """``lengths`` has the seconds of each film of each run. Regions respond alike to every film."""
     names = [[f"film{run}x{number}" for number in range(len(own))] for run, own in enumerate(lengths)]
@@ -134,7 +140,7 @@ def watch(rng, lengths, effect, mean=0.0, confounded=False):
             real = autocorrelated(rng, (length, len(ATLAS)), 0.7) + 0.5 * rng.standard_normal(len(ATLAS))
             evoked[during] = common + 0.7 * HAS_PATTERNS * real + shown[during] @ code
             tables.append(pd.DataFrame(shown[during] + means).assign(film=name, time=np.arange(length)))
-        responses = response(seconds[:: int(T_R), None] - seconds) / 5
+        responses = film_responses(len(seconds))
         noise, motion = (
             autocorrelated(rng, (len(responses), len(ATLAS)), 0.4),
             autocorrelated(rng, (len(responses), 6), 0.8),

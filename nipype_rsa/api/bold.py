@@ -21,7 +21,7 @@ from nipype_rsa.io.runs.events import Events
 from nipype_rsa.io.runs.run_design import Run, design_trials
 from nipype_rsa.io.runs.timing import Timing
 from nipype_rsa.io.sources import Source, path_of
-from nipype_rsa.io.stimuli.time_series import volume_table, with_nuisance
+from nipype_rsa.io.stimuli.time_series import volume_table, with_confounds
 
 _NO_START_TIME = (
     "An image in memory has no sidecar, so its first volume was taken to be at 0 s. Give start_time: after fMRIPrep's "
@@ -91,9 +91,12 @@ class BoldRun:
         with blame(events.source if events else bold):
             table = volume_table(run.frame_times, run.confounds.kept, film, events, lengths)
         with blame(bold), run.explaining_censoring():
-            nuisance = np.column_stack(list(run.nuisance().values()))
-            glm.check_volumes(nuisance[run.confounds.kept])
-        return Showing(nuisance, with_nuisance(table, glm.span_of(nuisance[run.confounds.kept]), run.confounds.kept))
+            regressors, kept = run.nuisance(), run.confounds.kept
+            nuisance = np.column_stack(list(regressors.values()))
+            glm.check_volumes(nuisance[kept])
+        is_drift = np.array([name not in run.confounds.regressors or name.startswith("cosine") for name in regressors])
+        basis = glm.confound_basis(nuisance[kept][:, ~is_drift], nuisance[kept][:, is_drift])
+        return Showing(nuisance, with_confounds(table, basis, kept))
 
     def clean(self, showing: Showing) -> np.ndarray:
         """(n_masked, n_volumes) of the volumes in its table."""

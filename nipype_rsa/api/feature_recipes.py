@@ -9,8 +9,8 @@ import numpy as np
 from nipype_rsa.api.recipe import Prepared, Recipe
 from nipype_rsa.api.result import AnalysisResult
 from nipype_rsa.core.design.feature_design import Design, SimilarityDesign
-from nipype_rsa.core.design.film_features import film_features
-from nipype_rsa.core.design.films import MomentRows, TimeGap, far_pairs, film_splitter
+from nipype_rsa.core.design.film_design import FilmDesign
+from nipype_rsa.core.design.films import MomentRows, TimeGap, film_splitter
 from nipype_rsa.core.design.folds import choose_splitter
 from nipype_rsa.core.design.rows import Trials
 from nipype_rsa.core.design.splitter import Splitter
@@ -30,7 +30,7 @@ from nipype_rsa.io.patterns.store import PatternStore
 from nipype_rsa.io.patterns.trial_tables import TrialTable
 from nipype_rsa.io.sources import Source, name_of
 from nipype_rsa.io.stimuli.features import StimulusTable, open_stimulus_table
-from nipype_rsa.io.stimuli.time_series import left_out_columns, nuisance_of, read_samples
+from nipype_rsa.io.stimuli.time_series import confounds_of, left_out_columns, read_samples
 
 
 @dataclass(eq=False)
@@ -158,9 +158,8 @@ class FilmRecipe(FeatureRecipe):
         splitter = film_splitter(rows, volumes, self.lags, options)
         with blame(self.source):
             samples = read_samples(self.source, trials.stimuli.names.tolist())
-            features = film_features(rows, samples, self._hrf, self.lags, nuisance_of(trials.table))
-            design = Design(features, splitter)
-        design.counted_pairs = far_pairs(splitter)
+            scale = self.options.get("feature_standardize") != "center"
+            design = FilmDesign(splitter, samples, self._hrf, self.lags, confounds_of(trials.table), scale)
         return self._prepared(design, trials, places, self._notes_on(left_out_columns(self.source)))
 
     @property

@@ -26,6 +26,8 @@ class Design:
 
     #: Whether features are z-scored or only centred, unless the model says.
     default_standardize = "scale"
+    #: Whether the features were z-scored over all rows, so that a training set need only centre them.
+    is_scaled = False
     #: Which within-fold pairs count for ``rdm_correlation``, fold after fold in pdist order. None is all.
     counted_pairs: np.ndarray | None = None
 

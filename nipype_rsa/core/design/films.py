@@ -16,7 +16,6 @@ from nipype_rsa.core.design.schedule import Schedule
 from nipype_rsa.core.design.splitter import Splitter
 from nipype_rsa.core.errors import InputError
 from nipype_rsa.core.labels import N_STIMULUS_GROUPS, Labels, as_labels, group_means, in_order_seen, stimulus_groups
-from nipype_rsa.core.numeric.pairs import by_pair
 from nipype_rsa.core.options.steps import FoldOptions
 
 #: Between training and test within a run, in seconds, beyond the longest lag: about the length of a response.
@@ -151,16 +150,3 @@ def film_splitter(rows: MomentRows, volumes: np.ndarray, lags: Sequence[float], 
     if len(rows) < len(volumes):
         description += ", with repeats of a film averaged"
     return Splitter(rows, blocks, None, TimeGap(rows, volumes, gap), "time", description)
-
-
-def far_pairs(splitter: Splitter) -> np.ndarray:
-    """Which within-fold pairs are far apart in time. The others are alike in any features, and in any patterns."""
-    schedule, counted = splitter.rows.schedule, []
-    for fold in splitter.folds:
-        around = schedule.around(min(schedule.trials_within(GAP_SECONDS), len(fold.test) // 4))[fold.test]
-        places = np.searchsorted(fold.test, around).clip(max=len(fold.test) - 1)
-        rows, columns = np.nonzero(fold.test[places] == around)
-        is_far = np.ones((len(fold.test), len(fold.test)), dtype=bool)
-        is_far[rows, places[rows, columns]] = False
-        counted.append(by_pair(is_far))
-    return np.concatenate(counted)

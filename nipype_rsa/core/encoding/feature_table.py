@@ -29,7 +29,7 @@ class FeatureTable:
     def __init__(self, design: Design, model: FeatureModel, max_rank: int | None = None) -> None:
         self.design = design
         self.standardize = model.feature_standardize or design.default_standardize
-        self.scale = self.standardize == "scale"
+        self.scale = self.standardize == "scale" and not design.is_scaled
         self.warnings: list[str] = []
         by_stimulus = design.rows.stimuli is not None and design.features_follow_stimuli
         rows = design.rows.units.codes if by_stimulus else np.arange(design.n_rows)
@@ -59,7 +59,7 @@ class FeatureTable:
         constant = standardize(self.values, rows)[1].sd == 0
         if constant.all():
             raise InputError("all features are constant, so they can predict nothing")
-        if self.scale and model.constant_features == "error":
+        if self.standardize == "scale" and model.constant_features == "error":
             self._refuse(constant, rows, "")
             for fold in self.design.folds:
                 train = rows[fold.train]

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from nipype_rsa.core.design.schedule import Schedule, part_codes
-from nipype_rsa.core.inference.relabelling import Exchange, log_arrangements, shuffle_within
+from nipype_rsa.core.inference.moves import shuffle_within
+from nipype_rsa.core.inference.relabelling import Exchange, log_arrangements
 from nipype_rsa.core.labels import Labels, in_order_seen
 from nipype_rsa.core.numeric.compiled import kernel
 

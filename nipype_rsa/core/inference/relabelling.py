@@ -11,6 +11,7 @@ from scipy.special import gammaln
 from nipype_rsa.core.design.schedule import part_codes
 from nipype_rsa.core.errors import InputError
 from nipype_rsa.core.inference.matched import MatchedDraws
+from nipype_rsa.core.inference.moves import exchanged_blocks, exchanged_clips, rearranged, rotated, shuffle_within
 from nipype_rsa.core.labels import Labels, in_order_seen
 
 # `Relabelling.table` gives each run at least this many rotations, and more if the runs together would have too few.
@@ -22,8 +23,8 @@ class Exchange(NamedTuple):
     """A scheme, and the parts that it works on. Each stimulus is in one part.
 
     ``free`` and ``within`` shuffle each part, ``circular`` rotates it, and ``stretches`` also turns a stretch of it
-    round. ``blocks`` exchanges whole parts of one size and family. ``clips`` exchanges those of one family, each
-    stretched to its new length, and rotates a part that is alone in its family. ``matched`` shuffles each part
+    round. ``blocks`` exchanges whole parts of one size and family. ``clips`` exchanges those of one family,
+    whatever their lengths, and rotates a part that is alone in its family. ``matched`` shuffles each part
     but keeps the similarity of neighbours.
     """
 
@@ -38,13 +39,6 @@ class Exchange(NamedTuple):
     @property
     def follows_order(self) -> bool:
         return self.scheme in ("circular", "stretches")
-
-
-def shuffle_within(strata: np.ndarray, keys: np.ndarray) -> np.ndarray:
-    """Permutations that stay within strata, one for each row of random keys in [0, 1)."""
-    shuffled = np.empty(keys.shape, dtype=np.int64)
-    shuffled[..., np.argsort(strata, kind="stable")] = np.argsort(strata + keys, axis=-1)
-    return shuffled
 
 
 def log_arrangements(strata: np.ndarray, kinds: np.ndarray) -> float:
@@ -81,7 +75,7 @@ class Relabelling:
 
     def draw(self, draw: int) -> np.ndarray:
         """For each row, the stimulus whose features it gets."""
-        return self._sources(self.generator(draw))[self._rows.codes]
+        return self._sources(self.generator(draw), 1)[0, self._rows.codes]
 
     def table(self, n_draws: int) -> np.ndarray:
         """(n_draws, n_stimuli): for each stimulus, the one whose features it gets.
@@ -89,15 +83,13 @@ class Relabelling:
         Under ``circular``, each of many runs keeps to a few random rotations, among them that by 0. The test stays
         exact, and what a pair of runs adds to a statistic need be computed only for each pair of their rotations.
         """
-        parts, table = self.exchange.parts, np.empty((n_draws, len(self._kinds)), dtype=np.int32)
+        rng = np.random.default_rng([self.seed, 0, 1])
         if self.scheme != "circular":
-            for draw in range(n_draws):
-                table[draw] = self._sources(self.generator(draw))
-            return table
-        for number, part in enumerate(parts):
-            rng = np.random.default_rng([self.seed, number, 1])
+            return self._sources(rng, n_draws)
+        table = np.empty((n_draws, len(self._kinds)), dtype=np.int32)
+        for part in self.exchange.parts:
             shifts = np.append(0, 1 + rng.permutation(len(part) - 1)[: int(self.n_rotations) - 1])
-            table[:, part] = part[(np.arange(len(part)) + rng.choice(shifts, (n_draws, 1))) % len(part)]
+            table[:, part] = rotated(part, rng.choice(shifts, (n_draws, 1)))
         return table
 
     @property
@@ -144,31 +136,26 @@ class Relabelling:
             f"fall much below {1 / n_distinct:.2g}."
         ]
 
-    def _sources(self, rng: np.random.Generator) -> np.ndarray:
+    def _sources(self, rng: np.random.Generator, n: int) -> np.ndarray:
+        """(n, n_stimuli)."""
         if self._matched:
-            return self._matched.draw(rng)
-        sources = np.empty_like(self._by_name)
+            return np.array([self._matched.draw(rng) for _ in range(n)])
+        sources = np.empty((n, len(self._kinds)), dtype=np.int32)
         if self.scheme == "circular":
             for part in self.exchange.parts:
-                sources[part] = np.roll(part, -rng.integers(len(part)))
+                sources[:, part] = rotated(part, rng.integers(len(part), size=(n, 1)))
         elif self.scheme == "stretches":
             for part in self.exchange.parts:
-                sources[part] = _rearranged(part, rng)
+                sources[:, part] = rearranged(part, rng, n)
         elif self.scheme == "blocks":
-            for members in map(np.array, self._classes):
-                moved = rng.permutation(members)
-                if self.exchange.ordered:
-                    sources[members] = np.where(rng.random((len(moved), 1)) < 0.5, moved, moved[:, ::-1])
-                else:
-                    sources[members] = rng.permuted(moved, axis=1)
+            for blocks in map(np.array, self._classes):
+                sources[:, blocks] = exchanged_blocks(blocks, self.exchange.ordered, rng, n)
         elif self.scheme == "clips":
             for clips in self._classes:
-                for clip, other in zip(clips, rng.permutation(len(clips)), strict=True):
-                    source = clips[other] if len(clips) > 1 else np.roll(clip, rng.integers(len(clip)))
-                    sources[clip] = source[(2 * np.arange(len(clip)) + 1) * len(source) // (2 * len(clip))]
+                sources[:, np.concatenate(clips)] = exchanged_clips(clips, rng, n)
         else:
             order = self._by_name
-            sources[order] = order[shuffle_within(self._part_of[order], rng.random(len(order)))]
+            sources[:, order] = order[shuffle_within(self._part_of[order], rng.random((n, len(order))))]
         return sources
 
     @cached_property
@@ -197,17 +184,3 @@ class Relabelling:
             contents = in_order_seen([np.sort(kinds[part]).tobytes().hex() for part in members]).codes
             log_count += log_arrangements(np.zeros_like(contents), contents)
         return round(np.exp(min(log_count, 40)))
-
-
-def _rearranged(sequence: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """As a ring, with one long stretch turned round, read from anywhere in either direction.
-
-    Every cut parts two neighbours, and biases the test if they are alike. These are the fewest cuts that give far more
-    draws than there are stimuli.
-    """
-    n = len(sequence)
-    if n < 5:
-        return rng.permutation(sequence)
-    ring, length = np.roll(sequence, rng.integers(n)), rng.integers(n // 4, n // 2 + 1)
-    ring[:length] = ring[:length][::-1].copy()
-    return np.roll(ring[:: rng.choice([-1, 1])], rng.integers(n))

@@ -29,7 +29,7 @@ class RunDesign:
 
     def trial_weights(self, rho: float = 0.0) -> np.ndarray:
         """(n_trials, n_kept): times the data, it gives each trial's estimate under AR(1) noise."""
-        trials = _remove(span_of(_whiten(self.nuisance, rho)), _whiten(self.trials, rho))
+        trials = _remove(_span(_whiten(self.nuisance, rho)), _whiten(self.trials, rho))
         if self.model.trial_model == "lsa":
             weights = np.linalg.pinv(trials)
         else:
@@ -42,7 +42,7 @@ class RunDesign:
     def inflation(self) -> np.ndarray:
         """How many times the other regressors inflate the variance of each trial's estimate."""
         lengths = np.linalg.norm(self.trials - self.trials.mean(axis=0), axis=0)
-        trials, lengths = _remove(span_of(self.nuisance), self.trials), np.where(lengths > 0, lengths, 1)
+        trials, lengths = _remove(_span(self.nuisance), self.trials), np.where(lengths > 0, lengths, 1)
         if self.model.trial_model == "lss":
             return 1 / np.maximum(((_apart_from_others(trials) / lengths) ** 2).sum(axis=0), 1e-14)
         trials /= lengths
@@ -70,7 +70,7 @@ class RunDesign:
 
 def check_volumes(nuisance: np.ndarray) -> None:
     """Refuse (n_kept, n_nuisance) regressors that would leave nothing of the data."""
-    if (n_nuisance := span_of(nuisance).shape[1]) + 3 > len(nuisance):
+    if (n_nuisance := _span(nuisance).shape[1]) + 3 > len(nuisance):
         raise InputError(f"{len(nuisance)} volumes are too few for {n_nuisance} confound, drift and event regressors")
 
 
@@ -94,7 +94,7 @@ def estimate_trials(series: np.ndarray, design: RunDesign) -> np.ndarray:
     if design.model.noise_model == "ar1":
         # One coefficient per voxel serves all of LSS's models, which differ from this one by a single regressor.
         task = design.trials if design.model.trial_model == "lsa" else design.trials.sum(axis=1)
-        span = span_of(np.column_stack([design.nuisance, task]))
+        span = _span(np.column_stack([design.nuisance, task]))
         for start in range(0, len(series), _BLOCK_VOXELS):
             block = slice(start, start + _BLOCK_VOXELS)
             hundredths[block] = 100 * _autocorrelation(scale_signal(series[block][:, kept], "none"), span)
@@ -108,11 +108,16 @@ def estimate_trials(series: np.ndarray, design: RunDesign) -> np.ndarray:
 
 def remove_nuisance(series: np.ndarray, kept: np.ndarray, nuisance: np.ndarray, scaling: str) -> np.ndarray:
     """(n_voxels, n_volumes) BOLD to its (n_voxels, n_kept) residuals, NaN where a voxel is unusable."""
-    span, residuals = span_of(nuisance[kept]), np.empty((len(series), kept.sum()), dtype=np.float32)
+    span, residuals = _span(nuisance[kept]), np.empty((len(series), kept.sum()), dtype=np.float32)
     for start in range(0, len(series), _BLOCK_VOXELS):
         scaled = scale_signal(series[start : start + _BLOCK_VOXELS, kept], scaling)
         residuals[start : start + _BLOCK_VOXELS] = _remove(span, scaled.T).T
     return residuals
+
+
+def confound_basis(confounds: np.ndarray, drift: np.ndarray) -> np.ndarray:
+    """An orthonormal basis of what these (n_kept, n) confounds add to the drift."""
+    return orth(_remove(_span(drift), _span(confounds)), rcond=1e-9) if confounds.any() else confounds[:, :0]
 
 
 def _autocorrelation(series: np.ndarray, span: np.ndarray) -> np.ndarray:
@@ -129,7 +134,7 @@ def _whiten(regressors: np.ndarray, rho: float) -> np.ndarray:
     return whitened
 
 
-def span_of(regressors: np.ndarray) -> np.ndarray:
+def _span(regressors: np.ndarray) -> np.ndarray:
     """An orthonormal basis, whatever the regressors' units, and even if some repeat or are empty."""
     lengths = np.linalg.norm(regressors, axis=0)
     return orth(regressors[:, lengths > 0] / lengths[lengths > 0], rcond=1e-9)

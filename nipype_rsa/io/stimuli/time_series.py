@@ -22,7 +22,7 @@ from nipype_rsa.io.tables.text_tables import frame_of
 
 #: The name of the one film of a table that names none.
 ONLY_FILM = "film"
-_NUISANCE = "nuisance_"
+_CONFOUND = "confound_"
 
 
 def film_column(source: Source) -> str | None:
@@ -100,15 +100,15 @@ def volume_table(
     return table
 
 
-def with_nuisance(volumes: pd.DataFrame, basis: np.ndarray, kept: np.ndarray) -> pd.DataFrame:
+def with_confounds(volumes: pd.DataFrame, basis: np.ndarray, kept: np.ndarray) -> pd.DataFrame:
     """The table of volumes with their rows of a (n_kept, n) basis, by which features are cleaned as the run was."""
-    names = [f"{_NUISANCE}{number:03d}" for number in range(1, basis.shape[1] + 1)]
+    names = [f"{_CONFOUND}{number:03d}" for number in range(1, basis.shape[1] + 1)]
     return volumes.join(pd.DataFrame(basis, np.flatnonzero(kept), names), on="volume")
 
 
-def nuisance_of(volumes: pd.DataFrame) -> np.ndarray:
+def confounds_of(volumes: pd.DataFrame) -> np.ndarray:
     """(n_volumes, n), with 0 where a run has fewer confounds than another."""
-    cells = volumes.filter(regex=f"^{_NUISANCE}[0-9]+$").to_numpy()
+    cells = volumes.filter(regex=f"^{_CONFOUND}[0-9]+$").to_numpy()
     return np.nan_to_num(pd.to_numeric(cells.ravel(), errors="coerce")).reshape(cells.shape)
 
 

@@ -1,0 +1,95 @@
+"""The features of each moment of a film, as the cleaned BOLD response to them would be seen."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from nipype_rsa.core.design.feature_design import Design
+from nipype_rsa.core.design.films import GAP_SECONDS, MomentRows
+from nipype_rsa.core.design.splitter import Splitter
+from nipype_rsa.core.errors import InputError
+from nipype_rsa.core.labels import group_means, in_order_seen
+from nipype_rsa.core.numeric.pairs import by_pair
+from nipype_rsa.core.trials.delays import TimedFeatures, delayed
+
+
+class FilmDesign(Design):
+    """``confounds`` has each volume's row of an orthonormal basis of its run's confounds."""
+
+    def __init__(
+        self,
+        splitter: Splitter,
+        samples: Mapping[str, TimedFeatures],
+        hrf: str,
+        lags: Sequence[float],
+        confounds: np.ndarray,
+        scale: bool,
+    ) -> None:
+        rows = splitter.rows
+        assert isinstance(rows, MomentRows)
+        features = _responses(rows, samples, hrf, lags)
+        if confounds.any():
+            features = _cleaned(features, rows, confounds)
+        # Both steps leave traces of a rare feature where it was absent. Z-scoring those folds would blow them up.
+        self.is_scaled = scale and bool(rows.n_films > 1 or confounds.any())
+        sizes = np.max([np.abs(own.values).max(axis=0) for own in samples.values()], axis=0)
+        spreads = features.std(axis=0, ddof=1)
+        is_constant = spreads <= 1e-12 * np.tile(sizes, len(lags) or 1)
+        features[:, is_constant] = 0
+        super().__init__(features / np.where(is_constant, 1, spreads) if self.is_scaled else features, splitter)
+        self.counted_pairs = _far_pairs(splitter)
+
+
+def _responses(rows: MomentRows, samples: Mapping[str, TimedFeatures], hrf: str, lags: Sequence[float]) -> np.ndarray:
+    films, parts = in_order_seen(rows.films), []
+    mean = _mean_over_time(list(samples.values()))
+    for film, moments in zip(films.names, films.rows(), strict=True):
+        own, times = samples[film], rows.times[moments]
+        _check_times(film, own, times)
+        if rows.n_films > 1:
+            # Otherwise every film's features would rise alike at its start, as does any region that responds to films.
+            starts, stops = np.append(own.starts, own.starts[0]), np.append(own.stops, own.stops.max())
+            own = TimedFeatures(starts, stops, np.vstack([own.values, -mean]))
+        parts.append(delayed(own, times, rows.t_r, hrf, lags))
+    return np.concatenate(parts)
+
+
+def _cleaned(features: np.ndarray, rows: MomentRows, confounds: np.ndarray) -> np.ndarray:
+    """What the confounds explain is replaced by what they explain by chance: of the features half a run later.
+
+    Cleaning makes all volumes of a run depend on each other. Features that were left with no share in the confounds
+    would follow that dependence, score above chance on noise, and differ from their draws.
+    """
+    by_volume = features[rows.row_of_trial.codes]
+    for volumes in rows.trials.runs.rows():
+        own, basis = by_volume[volumes], confounds[volumes]
+        by_volume[volumes] += basis @ (basis.T @ (np.roll(own, len(own) // 2, axis=0) - own))
+    return group_means(by_volume.T, rows.row_of_trial).T
+
+
+def _mean_over_time(films: Sequence[TimedFeatures]) -> np.ndarray:
+    total = sum((own.stops - own.starts) @ own.values for own in films)
+    return np.asarray(total) / (sum(own.stops.max() - own.starts[0] for own in films) or 1)
+
+
+def _check_times(film: str, samples: TimedFeatures, times: np.ndarray) -> None:
+    start, stop = samples.starts[0], samples.stops.max()
+    covered = (times >= start - GAP_SECONDS) & (times <= stop + GAP_SECONDS)
+    if covered.mean() < 0.5 or stop > 100 * times.max():
+        raise InputError(
+            f"the features of {film} run from {start:g} to {stop:g} s, but its volumes from "
+            f"{times.min():g} to {times.max():g} s. Times must be in seconds from its start"
+        )
+
+
+def _far_pairs(splitter: Splitter) -> np.ndarray:
+    """Which within-fold pairs are far apart in time. The others are alike in any features, and in any patterns."""
+    schedule, counted = splitter.rows.schedule, []
+    for fold in splitter.folds:
+        around = schedule.around(min(schedule.trials_within(GAP_SECONDS), len(fold.test) // 4))[fold.test]
+        places = np.searchsorted(fold.test, around).clip(max=len(fold.test) - 1)
+        rows, columns = np.nonzero(fold.test[places] == around)
+        is_far = np.ones((len(fold.test), len(fold.test)), dtype=bool)
+        is_far[rows, places[rows, columns]] = False
+        counted.append(by_pair(is_far))
+    return np.concatenate(counted)
