@@ -18,6 +18,8 @@ _USUAL_STEP_SECONDS = 2.5
 _SHARED_BY_LAG = (1.0, 0.5, 0.2)
 _N_SHUFFLES = 30
 _MOST_CLUSTERS = 100
+#: Clusters, and the draws that use them, hold a number for every two stimuli.
+MOST_CLUSTERED = 12_000
 _LARGEST_BLOCK = 100
 
 
@@ -70,14 +72,18 @@ class Schedule:
 
     @cached_property
     def blocks(self) -> list[np.ndarray] | None:
-        """If the order varies, but always keeps the same stimuli together: those, in order of first showing."""
+        """If the order varies, but keeps the same stimuli together: those."""
         if self.has_one_order or self.families_share_stimuli:
             return None
-        blocks = []
-        for sequence, orders in zip(self.sequences, self._families, strict=True):
-            if (cuts := _block_starts(sequence, orders)) is None:
-                return None
-            blocks += np.split(sequence, cuts[1:])
+        cuts = [_block_starts(*family) for family in zip(self.sequences, self._families, strict=True)]
+        if all(cuts):
+            blocks = [
+                part for own, starts in zip(self.sequences, cuts, strict=True) for part in np.split(own, starts[1:])
+            ]
+        elif self.n_stimuli <= MOST_CLUSTERED and self.neighbours_recur and len(set(map(len, self.clusters))) == 1:
+            blocks = self.clusters
+        else:
+            return None
         first, second = part_codes(blocks)[self.neighbours]
         # Blocks of two, the smallest, hold half of all neighbours.
         return blocks if np.mean(first == second) >= 0.45 else None
@@ -98,6 +104,7 @@ class Schedule:
             totals.append((self._closeness(shuffled).data ** 2).sum())
         return bool((self.closeness.data**2).sum() > np.mean(totals) + 4 * np.std(totals) + 1e-9)
 
+    @cached_property
     def clusters(self) -> list[np.ndarray]:
         """Sets of stimuli that were mostly shown together: as many as best explain which are neighbours."""
         from scipy.cluster import hierarchy
@@ -192,8 +199,8 @@ def _merged(orders: list[np.ndarray]) -> np.ndarray:
     return np.array(sequence)
 
 
-def _block_starts(sequence: np.ndarray, orders: list[np.ndarray]) -> list[int] | None:
-    """Cut a sequence into two or more blocks, each of which every order shows with no other stimulus in between."""
+def _block_starts(sequence: np.ndarray, orders: list[np.ndarray]) -> list[int]:
+    """Of blocks that every order shows with no other stimulus in between; none if the sequence is not made of those."""
     n, by_code = len(sequence), np.argsort(sequence)
     places = np.full((len(orders), n), np.nan)
     for row, order in zip(places, orders, strict=True):
@@ -215,4 +222,4 @@ def _block_starts(sequence: np.ndarray, orders: list[np.ndarray]) -> list[int] |
         rests = [(np.log(size) - 0.01, best[start + size]) for size in sizes_from[start] if start + size in best]
         if rests:
             best[start] = max((gain + score, [start, *starts]) for gain, (score, starts) in rests)
-    return best[0][1] if 0 in best else None
+    return best[0][1] if 0 in best else []

@@ -57,8 +57,6 @@ class FeatureOrder:
         exchange = self._exchange("auto")
         if exchange.follows_order:
             return by_stretch(splitter, exchange.parts)
-        if exchange.scheme == "matched" and self._ties.order > CLEARLY_TIED:
-            return by_block(splitter, self._schedule.clusters())
         return by_block(splitter, exchange.parts) if len(exchange.parts) > 1 else splitter
 
     @cached_property

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nipype_rsa.core.design.schedule import Schedule, part_codes
+from nipype_rsa.core.design.schedule import MOST_CLUSTERED, Schedule, part_codes
 from nipype_rsa.core.inference.moves import shuffle_within
 from nipype_rsa.core.inference.relabelling import Exchange, log_arrangements
 from nipype_rsa.core.labels import Labels, in_order_seen
@@ -17,8 +17,6 @@ CLEARLY_TIED = 4.0
 _N_RELABELLINGS = 400
 _ENOUGH_RELABELLINGS = np.log(100)
 _ENOUGH_ROTATIONS = np.log(1e4) - 1e-9
-#: Matched draws hold the similarity of every two stimuli.
-_MOST_MATCHED = 12_000
 _ENOUGH_CLIPS = 6
 
 
@@ -84,7 +82,7 @@ def choose_exchange(
         return _along_order([own[part] for own in schedule.sequences for part in _split_by(strata[own])])
     families = part_codes(schedule.sequences)
     if blocks := schedule.blocks:
-        # Blocks are in order of first showing, so this asks whether later showings keep to that order.
+        # Whether each block is always shown in the order in which it is listed.
         (first, second), places = schedule.neighbours, np.argsort(np.concatenate(blocks))
         inside = part_codes(blocks)[first] == part_codes(blocks)[second]
         ordered = bool((places[second] - places[first] == 1)[inside].mean() > 0.9)
@@ -93,10 +91,14 @@ def choose_exchange(
     ties = measure_ties(similarities, schedule)
     if schedule.families_share_stimuli or not families.any():
         families = schedule.run_sets if abs(ties.run) > TIED else no_strata
-    parts = _split_by(families * (strata.max() + 1) + strata)
-    if schedule.n_stimuli <= _MOST_MATCHED and (abs(ties.order) > TIED or schedule.neighbours_recur):
+    strata = families * (strata.max() + 1) + strata
+    if schedule.n_stimuli <= MOST_CLUSTERED and (abs(ties.order) > TIED or schedule.neighbours_recur):
+        if ties.order > CLEARLY_TIED:
+            # One total cannot stand for a strong tie, so stimuli also stay among those that they were shown with.
+            strata = strata * schedule.n_stimuli + part_codes(schedule.clusters)
         matrices = np.array([left @ right.T for left, right in similarities], np.float32)
-        return Exchange("matched", parts, kept=(matrices, schedule.closeness))
+        return Exchange("matched", _split_by(strata), kept=(matrices, schedule.closeness))
+    parts = _split_by(strata)
     return Exchange("within" if len(parts) > 1 else "free", parts)
 
 
