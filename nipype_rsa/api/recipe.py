@@ -41,6 +41,7 @@ class Prepared:
 
     def observe(self, patterns: PatternStore, regions: Regions, draws: range, workers: Workers) -> Result:
         """The scores of these regions, which may be a share of them all."""
+        self.analysis.announce(regions, workers)
         return self.analysis.observe(patterns, regions, draws, workers)
 
     def complete(self, result: AnalysisResult, patterns: PatternStore, regions: Regions) -> None:

@@ -27,12 +27,14 @@ def participant(arguments: Namespace, command: str) -> int:
     for plan in plans:
         if plan.problems and not arguments.dry_run:
             mark_unfinished(study.output_dir, plan.subject, asked_analyses(study, plan.task, plan.space))
+    forecast = list(summary.forecast_lines(ready, runner.n_cores))
     if arguments.dry_run:
-        print("\n".join(line for plan in ready for line in summary.plan_lines(plan)))
+        print("\n".join([*(line for plan in ready for line in summary.plan_lines(plan)), *forecast]))
     elif ready:
         if n_bad := len(plans) - len(ready):
             _warn([f"Going on without {n_bad} of {len(plans)} participants, whose problems are listed at the end."])
         with runner.session([f"sub-{subject}" for subject in failures]):
+            runner.say(forecast)
             _analyse(runner, study, ready, failures)
     _warn(summary.failure_lines(failures))
     return int(any(failures.values()))

@@ -17,6 +17,7 @@ from nipype import Workflow
 from nipype_rsa import plugins
 from nipype_rsa.cli.progress import Progress
 from nipype_rsa.core.errors import InputError, first_few
+from nipype_rsa.core.numeric.workers import available_cpus
 from nipype_rsa.io.files import reading
 from nipype_rsa.plugins.base import Failure
 from nipype_rsa.workflows.nodes import those_set
@@ -41,6 +42,11 @@ class Runner:
             raise InputError(
                 f"{arguments.use_plugin}: its plugin must be MultiProc, SLURM or Linear; it is {self.plugin_name}"
             )
+
+    @property
+    def n_cores(self) -> int:
+        """1 for a cluster too, where the queue decides."""
+        return self._plugin_args.get("n_procs", available_cpus()) if self.plugin_name == "MultiProc" else 1
 
     @contextmanager
     def session(self, names: Sequence[str]) -> Iterator[None]:
@@ -76,7 +82,7 @@ class Runner:
     def say(self, lines: Iterable[str]) -> None:
         """To the terminal and the log."""
         if text := "\n".join(lines):
-            print(text)
+            print(text, flush=True)
             self.log.warning(text)
 
     def _lock(self, file: Any, names: Sequence[str]) -> None:

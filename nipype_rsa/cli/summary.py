@@ -10,6 +10,7 @@ import pandas as pd
 
 from nipype_rsa.core.errors import count, first_few
 from nipype_rsa.core.inference.p_values import ALPHA
+from nipype_rsa.core.inference.procedure import forecast
 from nipype_rsa.core.options.metrics import MAIN_METRICS
 from nipype_rsa.io.derivatives.findings import (
     SHORT_NAMES,
@@ -57,6 +58,11 @@ def plan_lines(plan: ParticipantPlan) -> Iterator[str]:
             yield from (f"    note: {message}" for message in job.warnings)
     yield from (f"  note: {message}" for message in patterns.warnings)
     yield f"  expected peak memory: {max(memory_estimates(plan).values()):.1f} GB for each core in use"
+
+
+def forecast_lines(plans: Sequence[ParticipantPlan], n_cores: int) -> Iterator[str]:
+    if seconds := sum(job.permutation_seconds for plan in plans for job in plan.jobs):
+        yield forecast(seconds, n_cores)
 
 
 def participant_lines(output_dir: Path, plans: Sequence[ParticipantPlan]) -> Iterator[str]:

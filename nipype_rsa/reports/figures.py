@@ -11,14 +11,12 @@ from matplotlib.ticker import MaxNLocator
 
 from nipype_rsa.core.errors import InputError, first_few
 from nipype_rsa.core.inference.p_values import ALPHA
-from nipype_rsa.core.options.metrics import chance, direction
+from nipype_rsa.core.options.metrics import ALIGNMENT, EFFECT_SIZE, chance, direction
 from nipype_rsa.core.rdm.rdms import RDMs
 from nipype_rsa.core.results import is_reserved
 from nipype_rsa.io.derivatives.hdf5 import load_rdms
 from nipype_rsa.io.derivatives.stored import Stored
 from nipype_rsa.reports.style import ACCENT, INK, MUTED, Figure, plain, styled, words
-
-_MAIN_METRIC = "pattern_rank_percentile"
 
 
 @styled
@@ -73,7 +71,7 @@ def plot_null(result: Any, metric: str | None = None, most: int = 3) -> Figure:
     result = _loaded(result)
     if not getattr(result, "null", None):
         raise InputError("plot_null takes the result of a permutation test, or the path of its table of scores")
-    metric = metric or (_MAIN_METRIC if _MAIN_METRIC in result.null else next(iter(result.null)))
+    metric = metric or next(name for name in (ALIGNMENT, EFFECT_SIZE, *result.null) if name in result.null)
     rows = _best_rows(direction(metric, result.scores) * result.scores[metric], most)
     figure = Figure(figsize=(5.6, 2))
     for row, axes in zip(rows, figure.subplots(1, len(rows), squeeze=False)[0], strict=True):
@@ -157,7 +155,8 @@ def _with_legend(axes: Any) -> Figure:
 
 def _metric(scores: pd.DataFrame, metric: str | None) -> str:
     columns = [name for name in scores if not is_reserved(name) or name.startswith("semipartial_")]
-    if (metric := metric or (_MAIN_METRIC if _MAIN_METRIC in scores else columns[0])) not in scores:
+    tested = [ALIGNMENT] if f"p_{ALIGNMENT}" in scores else []
+    if (metric := metric or next(name for name in (*tested, EFFECT_SIZE, *columns) if name in scores)) not in scores:
         raise InputError(f"there is no column {metric!r}; the columns are {first_few(columns, 10)}")
     return metric
 

@@ -39,10 +39,24 @@ _SELECTORS = {
     "max": "with the most components allowed",
     "fixed": "with a fixed penalty",
 }
+_SCORED = {
+    "raw": "as they were",
+    "centered": "about the training mean",
+    "standardized": "in the z units of the training set",
+    "whitened": "in the z units of the training set, after whitening by its shrunk correlation matrix",
+}
+_RDM_CENTRING = {
+    "items": "each test fold's mean pattern was removed",
+    "double": "each test fold's mean pattern was removed, and its distances were double-centred",
+}
 _SCHEMES = {
     "free": "exchanged all stimuli",
-    "within": "exchanged stimuli that were shown in the same runs",
+    "within": "exchanged stimuli that were shown alike",
     "circular": "rotated the order of each run",
+    "stretches": "rotated the order of the stimuli and reversed one stretch of it",
+    "blocks": "exchanged whole blocks of stimuli",
+    "clips": "exchanged whole clips, or rotated those of unusual length",
+    "matched": "exchanged stimuli while keeping the similarity of neighbouring trials' features",
     "predictions": "shuffled the predictions within test folds, without refitting",
 }
 
@@ -100,9 +114,10 @@ def _analysis(one: Stored) -> Iterator[str]:
     normalised = {"center": "centred within runs", "zscore": "z-scored within runs", "none": "not normalised by run"}
     yield (
         f"Feature RSA (Buchsbaum, rMVPA) used {_estimator(settings)}. Patterns were "
-        f"{normalised[settings['run_normalization']]}, and scored "
-        f"{'about the training mean' if settings['score_on'] == 'centered' else 'as they were'}."
+        f"{normalised[settings['run_normalization']]}, and scored {_SCORED[settings['score_on']]}."
     )
+    if centring := _RDM_CENTRING.get(settings.get("rdm_centering", "")):
+        yield f"For RDM correlations, {centring}."
     yield f"Cross-validation used {settings['folds'].split(', as ')[0]}."
     if delay := settings.get("delay"):
         treated = f"convolved with the {delay} HRF" if isinstance(delay, str) else f"delayed by {delay} s"
@@ -119,13 +134,22 @@ def _estimator(settings: dict[str, Any]) -> str:
 
 
 def _permutations(one: Stored) -> Iterator[str]:
-    if n := one.settings["n_permutations"]:
-        scheme = one.settings["permutation_scheme"]
-        refit = " and repeated all fitting and tuning" if one.key.kind == "feature" and scheme != "predictions" else ""
+    settings = one.settings
+    scheme, seed = settings.get("permutation_scheme", ""), settings["random_seed"]
+    if n_aligned := settings.get("alignment_draws"):
+        how = "relabelled the stimuli" if scheme == "predictions" else _SCHEMES[scheme]
         yield (
-            f"Null distributions came from {n:,} draws (seed {one.settings['random_seed']}) that "
-            f"{_SCHEMES[scheme]}{refit}."
+            "The main test was of alignment: over pairs of different stimuli, from different runs or far apart in "
+            "time, the correlation of the similarity of whitened patterns with that of the features, weighted towards "
+            "their leading or their weak directions, whichever gave more."
         )
+        yield f"Its null distribution came from {n_aligned:,} draws (seed {seed}) that {how}."
+    if n := settings["n_permutations"]:
+        is_feature = one.key.kind == "feature"
+        refit = " and repeated all fitting and tuning" if is_feature and scheme != "predictions" else ""
+        what = "Null distributions of the metrics" if is_feature else "Null distributions"
+        yield f"{what} came from {n:,} draws (seed {seed}) that {_SCHEMES[scheme]}{refit}."
+    if n or n_aligned:
         yield "Family-wise p-values used the largest z over regions (Nichols and Holmes, 2002)."
 
 

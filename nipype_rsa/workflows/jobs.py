@@ -45,6 +45,8 @@ class Job:
     summary: str = ""
     size: sizing.Size = field(default_factory=sizing.Size)
     warnings: list[str] = field(default_factory=list)
+    #: Roughly, on one core.
+    permutation_seconds: float = 0.0
 
 
 @dataclass(eq=False)
@@ -211,8 +213,11 @@ class JobPlanner:
         job.summary = f"{count(len(regions.regions), regions.places.noun)}; {how}"
         if n_features := settings.get("n_features"):
             job.summary = f"{count(n_features, 'feature')}; {job.summary}"
+        if n_draws := settings.get("alignment_draws"):
+            job.summary += f"; {n_draws:,} alignment draws"
         if n_draws := settings.get("n_permutations"):
             job.summary += f"; {n_draws:,} {settings['permutation_scheme']} permutations"
+            job.permutation_seconds = n_draws * prepared.analysis.cost(regions.regions).draw
         job.metadata |= prepared.metadata()
         return job
 

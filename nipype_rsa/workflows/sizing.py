@@ -72,12 +72,14 @@ def of_analysis(analysis: Analysis, regions: Regions, n_trials: int, study: Stud
     n_shares = parts[0][1]
     null = 8 * len(analysis.tested) * len(regions) * n_draws
     shared = 8 * len(regions.columns) + _reading_bytes(regions, n_trials)
-    tables, joined_null = 600 * len(regions), min(2 * null, 2**28)
+    # The alignment test's draws are all made with the observed scores.
+    aligned = 4 * len(regions) * analysis.settings().get("alignment_draws", 0)
+    tables, joined_null = 2200 * len(regions), min(2 * (null + aligned), 2**28)
     working = study.omp_nthreads * analysis.peak_bytes(regions) + shared + tables // n_shares
-    memory = working + (null // len(parts) if len(parts) > 1 else joined_null)
+    memory = working + (null // len(parts) + aligned // n_shares if len(parts) > 1 else joined_null)
     # The best region of an atlas is fitted again for the report.
     best = 0 if regions.is_searchlight else analysis.peak_bytes(regions.take(np.array([regions.sizes.argmax()])))
-    joining = best + shared + tables + joined_null + null // len(parts)
+    joining = best + shared + tables + joined_null + null // len(parts) + aligned // n_shares + aligned // 4
     return Size(_KERNELS_GB + memory / _GB, parts if len(parts) > 1 else [], _KERNELS_GB + joining / _GB)
 
 

@@ -43,7 +43,9 @@ METRICS = {
 #: Those that each fold has on its own, in the order of `Scorer.matching`.
 MATCHING_METRICS = ("pattern_correlation", "pattern_discrimination", "pattern_rank_percentile")
 MAIN_METRICS = tuple(name for name, metric in METRICS.items() if metric.chance is not None)
-#: The statistic of the alignment test. Its chance level is the mean of its draws.
+#: The metric that is easiest to read.
+EFFECT_SIZE = "pattern_rank_percentile"
+#: The statistic of the alignment test. As the larger of two correlations, it is a little above 0 by chance.
 ALIGNMENT = "alignment"
 #: The columns of a feature-RSA table that are scores.
 MEASURES = (*METRICS, "reliability", ALIGNMENT)
@@ -57,7 +59,7 @@ def direction(column: str, table: Container[str]) -> int:
 def chance(column: str, table: Container[str]) -> float | None:
     """What this column of a table of scores is by chance, if it can be tested against that."""
     if _is_of_feature_rsa(table):
-        return METRICS[column].chance if column in METRICS else None
+        return METRICS[column].chance if column in METRICS else 0.0 if column == ALIGNMENT else None
     return None if column.startswith("beta_") else 0.0
 
 

@@ -8,13 +8,14 @@ import pandas as pd
 from nipype_rsa.core.errors import count, first_few
 from nipype_rsa.core.inference.group_statistics import least_p
 from nipype_rsa.core.inference.p_values import ALPHA
-from nipype_rsa.core.options.metrics import direction
+from nipype_rsa.core.options.metrics import ALIGNMENT, EFFECT_SIZE, direction
 from nipype_rsa.io.derivatives.keys import Described
 from nipype_rsa.io.derivatives.likeness import why_not_comparable
 from nipype_rsa.io.derivatives.stored import SCORED, Stored
 
-#: The metrics that tables show, from the easiest to read.
+#: The measures that tables show: the test that leads, and then the effect sizes from the easiest to read.
 SHORT_NAMES = {
+    "alignment": "Alignment",
     "pattern_rank_percentile": "Rank",
     "pattern_discrimination": "Discrimination",
     "pattern_correlation": "Correlation",
@@ -26,11 +27,11 @@ _P_VALUES = {"p": "p", "pfwe": "FWE p", "pfdr": "FDR p"}
 
 
 def headline_measures(one: Described) -> list[str]:
-    """Feature RSA's easiest tested metric, or each model of classical RSA."""
+    """Feature RSA's first tested measure, or each model of classical RSA."""
     if "models" in one.settings:
         return one.measures[: len(one.settings["models"])]
     tested = (name for name in (*SHORT_NAMES, *one.measures) if f"p_{name}" in one.scores)
-    return [next(tested, "pattern_rank_percentile")]
+    return [next(tested, EFFECT_SIZE)]
 
 
 def best_first(one: Described, measure: str) -> pd.DataFrame:
@@ -59,7 +60,8 @@ def verdict(one: Described, measure: str) -> str:
     if scores[measure].isna().all():
         return f"No region has a score for {name}."
     place, best = best_place(one, measure)
-    peak = f"is {best[measure]:.3f}, {one.places.preposition} {place}."
+    peak = f"is {best[measure]:.3f}, {one.places.preposition} {place}"
+    peak += f", where the rank is {best[EFFECT_SIZE]:.3f}." if measure == ALIGNMENT and EFFECT_SIZE in best else "."
     if f"pfwe_{measure}" not in scores:
         return f"The best score ({name}) {peak} There was no test."
     found = scores[scores[f"pfwe_{measure}"] <= ALPHA]
@@ -85,11 +87,11 @@ def comparable_sets(analyses: Sequence[Stored]) -> list[list[Stored]]:
 
 def side_by_side(sets: Sequence[Stored]) -> tuple[str, str, pd.DataFrame]:
     """The metric, a sentence on it, and its scores: a row per region, best first, and a column per set."""
-    measure = headline_measures(sets[0])[0]
+    # Alignment falls with the number of features, so it cannot rank them.
+    measure = EFFECT_SIZE
     table = pd.DataFrame({one.key.model: one.scores[measure] for one in sets})
-    goodness = direction(measure, sets[0].scores) * table
-    leaders = goodness.dropna().idxmax(axis=1)
-    table = table.loc[goodness.max(axis=1).sort_values(ascending=False, kind="stable").index]
+    leaders = table.dropna().idxmax(axis=1)
+    table = table.loc[table.max(axis=1).sort_values(ascending=False, kind="stable").index]
     wins = ", ".join(f"{model} in {(leaders == model).sum():,}" for model in table)
     sentence = (
         f"Of {count(len(leaders), 'region')}, the best {measure.replace('_', ' ')} comes from {wins}. "
