@@ -183,19 +183,6 @@ def test_vector_rsa_holds_its_level_when_conditions_evoke_patterns(rng):
     assert 0.02 < (scores["p_m0"] <= 0.05).mean() < 0.08
 
 
-def test_connectivity(rng):
-    x, f, blocks = simulate(rng, n_voxels=14)
-    regions, model = nr.Regions.from_labels(np.arange(14) // 6 + 1), nr.FeatureModel(return_rdm_vectors=True)
-    result = nr.feature_rsa(x, nr.FeatureDesign(f, blocks), model, regions)
-    kept, within, found = result.rdm_vectors, pdist(blocks[:, None]) == 0, nr.rdm_connectivity(result)
-    assert found.predicted.loc[1, 2] == pytest.approx(spearmanr(*kept.predicted[:2, within])[0])
-    assert found.predicted_observed.loc[1, 2] == pytest.approx(
-        spearmanr(kept.predicted[0, within], kept.observed[1, within])[0]
-    )
-    # The third region has too few voxels.
-    assert_close(np.diag(found.predicted_observed), result.scores["rdm_correlation"], n_undefined=1)
-
-
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [

@@ -11,14 +11,18 @@ from nipype_rsa.core.rdm.comparison import Comparison, Entries
 
 
 class Connectivity(NamedTuple):
-    """Region × region correlations of predicted RDMs, and of predicted (rows) with observed (columns) RDMs."""
+    """Region × region tables, with each region's ``rdm_correlation`` on the diagonal.
+
+    ``predicted_observed`` correlates predicted RDMs (rows) with observed ones (columns). ``predicted`` is the predicted
+    geometry that two regions share: the weaker of those two directions, or 0 if their signs differ.
+    """
 
     predicted: pd.DataFrame
     predicted_observed: pd.DataFrame
 
 
 def rdm_connectivity(result: Any, method: str = "spearman") -> Connectivity:
-    """Correlate the regions' RDMs over all within-fold pairs, by ``"spearman"`` or ``"pearson"``.
+    """Look for each region's predicted RDM in every region's held-out patterns, by ``"spearman"`` or ``"pearson"``.
 
     ``result`` comes from a model with ``return_rdm_vectors=True``, or is its ``rdm_vectors``.
     """
@@ -35,4 +39,8 @@ def rdm_connectivity(result: Any, method: str = "spearman") -> Connectivity:
     comparison = Comparison(method, entries)
     predicted, observed = (comparison.neural(comparison.compared(side)) for side in (kept.predicted, kept.observed))
     regions = pd.Index(kept.regions, name="region")
-    return Connectivity(*(pd.DataFrame(predicted @ other.T, regions, regions) for other in (predicted, observed)))
+    directed = predicted @ observed.T
+    # Even a fit to noise predicts the features' own geometry, so predictions are alike whatever the regions hold, and
+    # they match any region that has a code. Only a region's observations can show that it has one, so both must agree.
+    shared = np.clip(0, np.minimum(directed, directed.T), np.maximum(directed, directed.T))
+    return Connectivity(*(pd.DataFrame(table, regions, regions) for table in (shared, directed)))
