@@ -12,6 +12,7 @@ class RegionPredictions(NamedTuple):
     """One region's (n_rows, n_voxels) patterns, in their own units, and the columns that its voxels are.
 
     ``baseline`` is the training mean pattern of each row's fold: subtract it from both for centred scoring.
+    Standardised scoring then divides both by each voxel's sd over the fold's training rows.
     """
 
     predicted: np.ndarray
@@ -54,8 +55,9 @@ class Predictions:
 
 @dataclass(frozen=True, eq=False)
 class RDMVectors:
-    """(n_regions, n_pairs) correlation distances between the rows, in ``pdist`` order; NaN across folds.
+    """(n_regions, n_pairs) correlation distances between the rows, in ``pdist`` order.
 
+    They follow ``score_on`` and ``rdm_centering``, and are NaN across folds and for other pairs that do not count.
     Rows are described as in `Predictions`.
     """
 

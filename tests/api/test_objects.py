@@ -54,7 +54,7 @@ def test_it_is_the_low_level_on_centred_runs(people):
     me = people[0]
     centred = me.array - pd.DataFrame(me.array, dtype=float).groupby(me.trials["run"]).transform("mean").to_numpy()
     design = nr.FeatureDesign(me.features, me.trials["run"], me.trials["stimulus"])
-    model = nr.FeatureModel(method="ridge", lambda_selection="blocked")
+    model = nr.FeatureModel(method="ridge", lambda_selection="blocked", lambda_one_se=False, score_on="standardized")
     expected = nr.feature_rsa(centred, design, model, nr.Regions.from_labels(np.repeat([1, 2, 3], 16))).scores
     pd.testing.assert_frame_equal(me.analyze().scores[expected.columns], expected, atol=1e-10)
 

@@ -314,7 +314,8 @@ def test_haxby(app, real_data, tmp_path, more, expected):
     features, atlas = the(haxby, "derivatives/features/*.tsv"), the(haxby, "derivatives/rois/*/*/*.nii.gz")
     nr.model_rdm(pd.read_csv(features, sep="\t", index_col=0), "euclidean").to_csv(tmp_path / "model.csv")
     choices = "--features", f"semantic={features}", "--atlas", atlas, "--model-rdm", tmp_path / "model.csv"
-    printed = app(haxby, tmp_path / "out", *choices, "--noise-model", "ols", *more)
+    model = "--noise-model", "ols", "--score-on", "centered", "--lambda-one-se"
+    printed = app(haxby, tmp_path / "out", *choices, *model, *more)
     func = tmp_path / "out/sub-01/func"
     np.testing.assert_allclose(table(the(func, "*viewing_space*_metrics.tsv"))[RANK], expected, atol=0.006)
     assert ("no scores per run" in printed) != bool(more)

@@ -118,7 +118,11 @@ def test_saved_rows_say_what_they_are(app, example, tmp_path, cv):
 @quick
 def test_predictions_are_saved_when_the_draws_are_split(app, example, tmp_path, monkeypatch):
     monkeypatch.setattr("nipype_rsa.workflows.sizing._LOCAL_SECONDS", 0.01)
-    app(example, tmp_path, *flags(example, *ONE, "--save-predictions", "--n-permutations", "19"))
+    app(
+        example,
+        tmp_path,
+        *flags(example, *ONE, "--save-predictions", "--score-on", "centered", "--n-permutations", "19"),
+    )
     assert list(tmp_path.rglob("part2"))
     predicted, observed, _, _ = nr.load_predictions(the(tmp_path, "sub-01/func/*_predictions.h5"))[3]
     assert np.mean((predicted - observed) ** 2) == pytest.approx(scores(tmp_path)["mse"][2])

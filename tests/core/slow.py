@@ -1,7 +1,8 @@
 """Feature RSA by the obvious loops: refit for every held-out score, with no shortcut shared with the package."""
 
 import numpy as np
-from scipy.spatial.distance import pdist
+from scipy.linalg import sqrtm
+from scipy.spatial.distance import pdist, squareform
 from scipy.stats import spearmanr
 from sklearn.linear_model import MultiTaskElasticNet
 
@@ -46,6 +47,22 @@ def predict(method, x, f, train, test, value, scale=True):
     return e[test] @ coefficients(method, e[train], y[train], value)
 
 
+def on_scale(z_scores, training, score_on):
+    """Patterns in the z units of these training patterns, as they are scored."""
+    if score_on == "standardized":
+        return z_scores
+    if score_on == "whitened":
+        shrunk = np.corrcoef(training.T) / 2 + np.eye(training.shape[1]) / 2
+        return z_scores @ np.linalg.inv(sqrtm(shrunk).real)
+    return z_scores * training.std(axis=0, ddof=1) + (training.mean(axis=0) if score_on == "raw" else 0)
+
+
+def scored_fold(method, x, f, train, test, value, score_on, scale=True):
+    """The predicted and observed patterns."""
+    sides = predict(method, x, f, train, test, value, scale), z_score(x, train)[test]
+    return [on_scale(side, x[train], score_on) for side in sides]
+
+
 def training_rows(rows, test, stimuli):
     rows = np.setdiff1d(rows, test)
     return rows if stimuli is None else rows[~np.isin(stimuli[rows], stimuli[test])]
@@ -83,19 +100,31 @@ def choose(losses, one_se):
     return best
 
 
+def trial_scores(p, x):
+    """(n_trials, 3) matching metrics of one fold."""
+    scores = np.full((len(p), 3), np.nan)
+    for i, row in enumerate(np.corrcoef(p, x)[: len(p), len(p) :]):
+        scores[i, 0] = row[i]
+        if len(rivals := np.delete(row, i)):
+            scores[i, 1:] = row[i] - rivals.mean(), np.mean(rivals <= row[i])
+    return scores
+
+
+def fold_rdm(patterns, centering="none"):
+    distances = pdist(patterns if centering == "none" else patterns - patterns.mean(axis=0), "correlation")
+    if centering != "double":
+        return distances
+    h = np.eye(len(patterns)) - 1 / len(patterns)
+    return squareform(h @ squareform(distances) @ h, checks=False)
+
+
 def metrics(predicted, observed):
     """From each fold's predicted and observed patterns."""
-    own, margin, rank = [], [], []
-    for p, x in zip(predicted, observed, strict=True):
-        for i, row in enumerate(np.corrcoef(p, x)[: len(p), len(p) :]):
-            own.append(row[i])
-            if len(rivals := np.delete(row, i)):
-                margin.append(row[i] - rivals.mean())
-                rank.append(np.mean(rivals <= row[i]))
-    distances = [np.concatenate([pdist(f, "correlation") for f in side]).round(12) for side in (predicted, observed)]
+    by_trial = np.concatenate([trial_scores(p, x) for p, x in zip(predicted, observed, strict=True)])
+    distances = [np.concatenate([fold_rdm(f) for f in side]).round(12) for side in (predicted, observed)]
     p, x = np.concatenate(predicted), np.concatenate(observed)
     return [
-        *map(np.mean, (own, margin, rank)),
+        *np.nanmean(by_trial, axis=0),
         spearmanr(*distances)[0],
         np.corrcoef(p.ravel(), x.ravel())[0, 1],
         np.mean((p - x) ** 2),

@@ -55,6 +55,20 @@ def test_study_model_is_tuned_by_block_when_it_can_be(method):
     )
 
 
+@pytest.mark.parametrize(
+    ("given", "one_se"),
+    [
+        ({}, False),
+        ({"lambda_selection": "blocked"}, False),
+        ({"lambda_one_se": True}, True),
+        ({"lambda_selection": "loo"}, True),
+        ({"method": "pls"}, True),
+    ],
+)
+def test_a_study_tunes_ridge_by_block_without_the_one_se_rule(given, one_se):
+    assert FeatureModel.for_study(given).tuning().one_se == one_se
+
+
 def test_default_grid():
     assert_close(default_penalties(100), np.logspace(-6, 2, 49))
     assert_close(default_penalties(1200), np.logspace(-6, 3, 55))

@@ -114,7 +114,7 @@ def test_rdms_and_their_comparison(data):
 def test_reliability_when_stimuli_repeat(data):
     x, _, runs = data
     pd.DataFrame({"stimulus": np.tile(IDS[:12], 4), "run": runs}).to_csv("trials.csv", index=False)
-    found = table(FitFeatureRSA(**files(features="features.tsv")).run().outputs.scores)
+    found = table(FitFeatureRSA(**files(features="features.tsv"), score_on="centered").run().outputs.scores)
     by_run = centred(x, runs).reshape(4, 12, -1)
     halves = zip(by_run[::2].mean(axis=0), by_run[1::2].mean(axis=0), strict=True)
     assert found["reliability"].item() == pytest.approx(np.mean([np.corrcoef(a, b)[0, 1] for a, b in halves]))

@@ -9,8 +9,9 @@ import pandas as pd
 from nipype_rsa.core.design.feature_design import Design
 from nipype_rsa.core.encoding.engine import Batch, FoldOutcome
 from nipype_rsa.core.encoding.estimators.base import Estimator
+from nipype_rsa.core.labels import N_STIMULUS_GROUPS
 from nipype_rsa.core.numeric.pairs import all_pairs, n_pairs, pair_position
-from nipype_rsa.core.options.metrics import MATCHING_METRICS
+from nipype_rsa.core.options.metrics import MATCHING_METRICS, METRICS
 from nipype_rsa.core.options.model import FeatureModel
 from nipype_rsa.core.regions.column_sets import Regions
 from nipype_rsa.core.results import Result
@@ -62,6 +63,20 @@ class FoldTable(Collector):
         result.folds = pd.DataFrame(columns, copy=False)
 
 
+class Influence(Collector):
+    """How far each group of stimuli moved each score."""
+
+    def __init__(self, regions: Regions) -> None:
+        self._by_metric = {name: np.full((len(regions), N_STIMULUS_GROUPS), np.nan, np.float32) for name in METRICS}
+
+    def end_batch(self, batch: Batch, scorer: Scorer) -> None:
+        for name, values in scorer.influence().items():
+            self._by_metric[name][batch.positions] = values
+
+    def add_to(self, result: Result) -> None:
+        result.influence = self._by_metric
+
+
 class _TestedRows:
     """All folds' test rows, in the order of the design's rows."""
 
@@ -98,7 +113,8 @@ class KeptPredictions(Collector):
         voxels = regions.columns
         shifts = kept.starts[batch.positions] - regions.starts[:-1]
         columns = np.repeat(shifts, regions.sizes) + np.arange(len(voxels))
-        mean, sd = fold.scaling.mean[voxels], fold.scaling.sd[voxels]
+        scaling = fold.fit.training.scaling
+        mean, sd = scaling.mean[voxels], scaling.sd[voxels]
         kept.voxels[columns] = batch.chunk.voxels[voxels]
         kept.training_means[number, columns] = mean
         kept.predicted[np.ix_(places, columns)] = fold.prediction.values[fold.prediction.rows].T * sd + mean
@@ -109,7 +125,7 @@ class KeptPredictions(Collector):
 
 
 class KeptDistances(Collector):
-    """The predicted and observed correlation distances within each fold."""
+    """The predicted and observed distances within each fold, as they were scored."""
 
     def __init__(self, design: Design, regions: Regions) -> None:
         self._tested = tested = _TestedRows(design)
@@ -129,8 +145,8 @@ class KeptDistances(Collector):
 
 
 def asked_collectors(design: Design, model: FeatureModel, regions: Regions) -> list[Collector]:
-    """Those that the model's options ask for."""
-    collectors: list[Collector] = []
+    """The influence of stimuli, and what the model's options ask for."""
+    collectors: list[Collector] = [Influence(regions)]
     if model.return_predictions:
         collectors.append(KeptPredictions(design, regions))
     if model.return_rdm_vectors:
@@ -139,7 +155,7 @@ def asked_collectors(design: Design, model: FeatureModel, regions: Regions) -> l
 
 
 def retained_bytes(design: Design, model: FeatureModel, regions: Regions) -> int:
-    """The size of what `asked_collectors` would keep."""
+    """The size of the predictions and RDMs that the model asks to keep."""
     n_rows, n_values = sum(len(fold.test) for fold in design.folds), 0
     if model.return_predictions:
         n_values += (2 * n_rows + len(design.folds)) * len(regions.columns)

@@ -10,6 +10,7 @@ from nipype_rsa.core.encoding.cells import CellSums
 from nipype_rsa.core.encoding.feature_table import Assignment
 from nipype_rsa.core.numeric.scaling import Scaling, project, standardize
 from nipype_rsa.core.regions.column_sets import Regions
+from nipype_rsa.core.scoring.scales import Scale
 
 
 class ChunkData:
@@ -82,6 +83,10 @@ class Training:
     def held_out(self, trials: np.ndarray) -> np.ndarray:
         """These trials' patterns in the training set's z units: (n_voxels, len(trials))."""
         return self.scaling.apply(self.data.values, trials)
+
+    def scale(self, score_on: str, regions: Regions) -> Scale:
+        """What takes these regions' held-out patterns from z units to those that are scored."""
+        return Scale.of(score_on, regions, self.data.values, self.trials, self.scaling)
 
     def _project(self) -> tuple[np.ndarray, Scaling]:
         basis, values = self.basis, self.data.values

@@ -11,6 +11,7 @@ from nipype_rsa.core.options.estimators import Tuning
 from nipype_rsa.core.options.metrics import MATCHING_METRICS
 from nipype_rsa.core.regions.column_sets import Regions
 from nipype_rsa.core.scoring.matching import match
+from nipype_rsa.core.scoring.scales import Scale
 
 
 def check_tunable(design: Design, tuning: Tuning) -> None:
@@ -25,10 +26,10 @@ def check_tunable(design: Design, tuning: Tuning) -> None:
         )
 
 
-def tune_by_block(estimator: Estimator, data: ChunkData, regions: Regions, raw: bool) -> list[np.ndarray]:
+def tune_by_block(estimator: Estimator, data: ChunkData, regions: Regions, score_on: str) -> list[np.ndarray]:
     """For each outer fold, each region's value of the estimator's parameter.
 
-    ``raw`` says how a matching metric is scored, if one is the objective.
+    ``score_on`` says how a matching metric is scored, if one is the objective.
     """
     design, tuning = data.features.table.design, estimator.tuning
     grids = [estimator.candidates(Training(data, fold.train), regions) for fold in design.folds]
@@ -37,12 +38,13 @@ def tune_by_block(estimator: Estimator, data: ChunkData, regions: Regions, raw: 
     for split in design.splitter.inner_splits:
         training = Training(data, split.train)
         fit = estimator.fit(training, regions)
+        scale = None if tuning.objective == "mse" else training.scale(score_on, regions)
         for fold, test in split.segments:
             candidates = estimator.supported(training, grids[fold])
-            if tuning.objective == "mse":
+            if scale is None:
                 losses[fold].add(fit.squared_errors(test, candidates) * (per_voxel / len(test)))
             else:
-                losses[fold].add(-_pattern_scores(fit, test, candidates, tuning.objective, raw)[None])
+                losses[fold].add(-_pattern_scores(fit, test, candidates, tuning.objective, scale)[None])
     return [_values_at(grid, loss.choose(tuning.one_se)) for grid, loss in zip(grids, losses, strict=True)]
 
 
@@ -51,7 +53,7 @@ def _values_at(grid: np.ndarray, places: np.ndarray) -> np.ndarray:
     return grid[places] if grid.ndim == 1 else grid[np.arange(len(places)), places]
 
 
-def _pattern_scores(fit: Fit, test: np.ndarray, candidates: np.ndarray, objective: str, raw: bool) -> np.ndarray:
+def _pattern_scores(fit: Fit, test: np.ndarray, candidates: np.ndarray, objective: str, scale: Scale) -> np.ndarray:
     training, regions = fit.training, fit.regions
     observed, metric = training.held_out(test), MATCHING_METRICS.index(objective)
     ranked = objective == "pattern_rank_percentile"
@@ -59,5 +61,5 @@ def _pattern_scores(fit: Fit, test: np.ndarray, candidates: np.ndarray, objectiv
     # The most complex first, as its components serve all the others.
     for place in reversed(range(len(candidates))):
         prediction = fit.predict(test, np.full(len(regions), candidates[place]))
-        scores[:, place] = match(prediction, observed, training.scaling, regions, raw, ranked).means()[:, metric]
+        scores[:, place] = match(scale.compared(prediction, observed), ranked).means()[:, metric]
     return scores

@@ -1,4 +1,4 @@
-"""Ranks and rank correlations, in time linear in the number of values."""
+"""Ranks, in time linear in the number of values."""
 
 import numpy as np
 
@@ -86,15 +86,3 @@ def centred_ranks(values: np.ndarray, tolerance: float) -> np.ndarray:
             ranks[origin[place]] = rank
         first = stop
     return ranks
-
-
-@kernel
-def spearman(first: np.ndarray, second: np.ndarray, tolerance: float) -> float:
-    """The rank correlation of two vectors of finite values; NaN if either is constant."""
-    x, y = centred_ranks(first, tolerance), centred_ranks(second, tolerance)
-    xy = xx = yy = 0.0
-    for i in range(len(x)):
-        xy += x[i] * y[i]
-        xx += x[i] * x[i]
-        yy += y[i] * y[i]
-    return xy / np.sqrt(xx * yy)

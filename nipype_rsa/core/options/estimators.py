@@ -78,7 +78,10 @@ class RidgeOptions(_PenaltyOptions):
     )
     lambda_objective: str = option(str, "mse", "Ridge: what blocked selection optimises.", choices=OBJECTIVES)
     lambda_one_se: bool | None = option(
-        bool, None, "Ridge: take the largest penalty within one SE of the best. On by default for mse."
+        bool,
+        None,
+        "Ridge: take the largest penalty within one SE of the best. On by default for mse, but not in the blocked "
+        "tuning of a study.",
     )
 
     def tuning(self) -> Tuning:
@@ -91,7 +94,10 @@ class RidgeOptions(_PenaltyOptions):
     def study_tuning(cls, given: Mapping[str, Any], can_tune_by_block: bool) -> dict[str, Any]:
         if len(given.get("lambdas") or ()) == 1:
             return {"lambda_selection": "fixed"}
-        return {"lambda_selection": "blocked"} if can_tune_by_block else {}
+        if not can_tune_by_block or given.get("lambda_selection", "blocked") != "blocked":
+            return {}
+        # Real blocks differ in their error far more than penalties do, so the rule mostly takes the largest.
+        return {"lambda_selection": "blocked", "lambda_one_se": False}
 
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"lambda_one_se": self.tuning().one_se}

@@ -18,10 +18,11 @@ from nipype_rsa.core.options.estimators import (
 
 #: Second names of options, as flags and in Python.
 ALIASES = {"save_predictions": "return_predictions", "save_rdm_vectors": "return_rdm_vectors"}
-_STUDY_CHOICES: dict[str, Any] = {"method": "ridge", "constant_features": "drop"}
-#: Where a study's model differs from `FeatureModel()`, under each method.
+_STUDY_CHOICES: dict[str, Any] = {"method": "ridge", "constant_features": "drop", "score_on": "standardized"}
+#: Where a study's model differs from `FeatureModel()`, under each method. A switch that a study turns off is not
+#: listed, as its default depends on the selector and its flag must keep both forms.
 STUDY_DEFAULTS = _STUDY_CHOICES | {
-    name: value for own in METHOD_OPTIONS.values() for name, value in own.study_tuning({}, True).items()
+    name: value for own in METHOD_OPTIONS.values() for name, value in own.study_tuning({}, True).items() if value
 }
 
 
@@ -38,7 +39,18 @@ class _FittingOptions(Options):
         str, "error", "Refuse constant features under scale, or give them zero weight.", choices=("error", "drop")
     )
     score_on: str = option(
-        str, "centered", "Subtract the training mean pattern before scoring, or not.", choices=("centered", "raw")
+        str,
+        "centered",
+        "Score in the training rows' z units; in those, whitened by their correlations between voxels; about their "
+        "mean pattern; or as the patterns are.",
+        choices=("standardized", "whitened", "centered", "raw"),
+    )
+    rdm_centering: str = option(
+        str,
+        "none",
+        "For rdm_correlation: take each test fold's own mean pattern from its predictions and its observations "
+        "(items), and then double-centre their distances (double).",
+        choices=("none", "items", "double"),
     )
 
 
@@ -67,9 +79,9 @@ class FeatureModel(KeepingOptions, ElasticNetOptions, RidgeOptions, ComponentOpt
 
     @classmethod
     def for_study(cls, given: dict[str, Any], can_tune_by_block: bool = True) -> "FeatureModel":
-        """The model of `analyze` and the command: ridge that drops constant features and is tuned by block.
+        """The model of `analyze` and the command: ridge, tuned by block and scored in z units.
 
-        ``given`` has any options that are to differ from that.
+        It drops constant features. ``given`` has any options that are to differ from that.
         """
         declared = cls.options()
         if unknown := set(given) - set(declared):

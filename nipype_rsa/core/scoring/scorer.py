@@ -1,21 +1,21 @@
 """What the metrics of a batch of regions are made from, gathered one fold at a time."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from nipype_rsa.core.labels import N_STIMULUS_GROUPS
 from nipype_rsa.core.numeric.compiled import kernel
 from nipype_rsa.core.numeric.pairs import n_pairs
-from nipype_rsa.core.numeric.ranks import spearman
-from nipype_rsa.core.numeric.scaling import CONSTANT, Scaling
+from nipype_rsa.core.numeric.scaling import CONSTANT
 from nipype_rsa.core.options.metrics import METRICS
 from nipype_rsa.core.regions.column_sets import Regions
-from nipype_rsa.core.scoring.matching import Matches, Prediction, match
-
-# Equal patterns give equal distances, but BLAS rounds them differently at the edge of a tile.
-_SAME_DISTANCE = 1e-14
+from nipype_rsa.core.scoring.fold_rdms import FoldPairs, rank_correlations
+from nipype_rsa.core.scoring.influence import GroupSums
+from nipype_rsa.core.scoring.matching import N_TRIAL_VALUES, Matches, Prediction, match
+from nipype_rsa.core.scoring.scales import Scale
 
 
 class Moments(NamedTuple):
@@ -32,41 +32,60 @@ class Moments(NamedTuple):
 
 
 class Scorer:
-    """Gathers only what the metrics asked for need."""
+    """Gathers only what the metrics asked for need.
 
-    def __init__(self, regions: Regions, total_pairs: int, metrics: Collection[str], raw: bool) -> None:
+    With ``groups``, those of each fold's test rows, it also gathers their `influence`.
+    """
+
+    def __init__(
+        self, regions: Regions, pairs: FoldPairs, metrics: Collection[str], groups: Sequence[np.ndarray] = ()
+    ) -> None:
         self._regions = regions
+        self._pairs = pairs
         self._metrics = metrics
-        self._raw = raw
+        self._groups = groups
         self._needs = {METRICS[name].needs for name in metrics}
         self._matches = Matches.zeros(len(regions))
-        self._n_rows = self._n_pairs = 0
+        self._by_group = GroupSums(len(regions) if groups else 0)
+        self._n_folds = self._n_rows = self._n_pairs = 0
         self._origin = np.empty(0)
         self._sums = np.zeros((len(regions.columns) if "moments" in self._needs else 0, 6))
-        #: (n_regions, 2, n_pairs) predicted and observed distances of all within-fold pairs, fold after fold.
-        self.distances = np.empty((len(regions) if "distances" in self._needs else 0, 2, total_pairs))
+        #: (n_regions, 2, n_pairs) predicted and observed distances of all within-fold pairs; NaN if they do not count.
+        self.distances = np.empty((len(regions), 2, pairs.total) if "distances" in self._needs else (0, 2, 0))
 
-    def add(self, prediction: Prediction, observed: np.ndarray, scaling: Scaling) -> Matches:
-        """Count one fold, given its observed z-scores, and return its own matching metrics."""
-        regions, ranked = self._regions, "ranks" in self._needs
-        matches = match(prediction, observed, scaling, regions, self._raw, ranked, self.distances, self._n_pairs)
+    def add(self, prediction: Prediction, observed: np.ndarray, scale: Scale) -> Matches:
+        """Count the next fold, given its observed z-scores, and return its own matching metrics."""
+        compared, n_test = scale.compared(prediction, observed), observed.shape[1]
+        by_trial = np.empty((len(self._regions), n_test, N_TRIAL_VALUES)) if self._groups else None
+        ranked = "ranks" in self._needs or by_trial is not None
+        matches = match(compared, ranked, by_trial, self.distances, self._n_pairs, self._pairs.centering)
         for total, part in zip(self._matches, matches, strict=True):
             total += part
+        if by_trial is not None:
+            self._by_group.add(by_trial, self._groups[self._n_folds])
+        if self._pairs.counted is not None and len(self.distances):
+            own = slice(self._n_pairs, self._n_pairs + n_pairs(n_test))
+            np.copyto(self.distances[:, :, own], np.nan, where=~self._pairs.counted[own])
         if "moments" in self._needs:
-            baseline = scaling.mean if self._raw else np.zeros_like(scaling.mean)
-            if not self._n_rows:
+            if not self._n_folds:
                 # Sums are taken about the first fold's mean, so that a large baseline costs no precision.
-                self._origin = baseline
-            shift = baseline - self._origin
-            _add_moments(prediction.values, prediction.rows, observed, regions.columns, scaling.sd, shift, self._sums)
-        self._n_rows += observed.shape[1]
-        self._n_pairs += n_pairs(observed.shape[1])
+                self._origin = scale.offset
+            _add_moments(*compared[:5], scale.factor, scale.offset - self._origin, self._sums)
+        self._n_folds += 1
+        self._n_rows += n_test
+        self._n_pairs += n_pairs(n_test)
         return matches
 
     def scores(self) -> np.ndarray:
         """(n_metrics, n_regions), once every fold has been added."""
         with np.errstate(invalid="ignore", divide="ignore"):
             return np.array([METRICS[name].score(self) for name in self._metrics])
+
+    def influence(self) -> dict[str, np.ndarray]:
+        """Each metric's (n_regions, n_groups), once every fold has been added. NaN where there is no score."""
+        found = self._by_group.influence() | {"rdm_correlation": self._rdm_comparison[1]}
+        scored = dict(zip(self._metrics, np.isfinite(self.scores()), strict=True))
+        return {name: np.where(scored[name][:, None], found[name], np.nan) for name in scored if name in found}
 
     @cached_property
     def matching(self) -> np.ndarray:
@@ -78,38 +97,31 @@ class Scorer:
         return Moments(*_pool(self._sums, self._origin, self._regions.starts, self._regions.columns, self._n_rows))
 
     def rdm_correlations(self) -> np.ndarray:
-        return _rdm_correlations(self.distances)
+        return self._rdm_comparison[0]
 
-
-@kernel
-def _rdm_correlations(distances: np.ndarray) -> np.ndarray:
-    correlations = np.full(len(distances), np.nan)
-    for region in range(len(distances)):
-        predicted, observed = distances[region, 0], distances[region, 1]
-        n_missing = 0
-        for distance in predicted:
-            n_missing += np.isnan(distance)
-        if n_missing:
-            known = ~np.isnan(predicted)
-            predicted, observed = predicted[known], observed[known]
-        if len(predicted) > 2:
-            correlations[region] = spearman(predicted, observed, _SAME_DISTANCE)
-    return correlations
+    @cached_property
+    def _rdm_comparison(self) -> tuple[np.ndarray, np.ndarray]:
+        """The correlations, and the groups' influence on them from the same ranks."""
+        influence = np.zeros((len(self.distances) if self._groups else 0, N_STIMULUS_GROUPS))
+        groups = np.concatenate([np.empty(0, np.int64), *self._groups])
+        return rank_correlations(self.distances, self._pairs.sizes, groups, influence), influence
 
 
 @kernel
 def _add_moments(
     predicted: np.ndarray,
-    rows: np.ndarray,
+    predicted_rows: np.ndarray,
     observed: np.ndarray,
+    observed_rows: np.ndarray,
     columns: np.ndarray,
-    sd: np.ndarray,
+    factors: np.ndarray,
     shift: np.ndarray,
     moments: np.ndarray,
 ) -> None:
     """Add each entry's sums over trials of p, x, p², x², px and (p − x)²."""
     for entry, voxel in enumerate(columns):
-        p_row, x_row, factor, offset = predicted[rows[entry]], observed[voxel], sd[voxel], shift[voxel]
+        p_row, x_row = predicted[predicted_rows[entry]], observed[observed_rows[entry]]
+        factor, offset = factors[voxel], shift[voxel]
         p_sum = x_sum = pp = xx = px = errors = 0.0
         for i in range(len(x_row)):
             p, x = p_row[i] * factor + offset, x_row[i] * factor + offset
