@@ -48,8 +48,10 @@ class PreparedFeatures(Prepared):
 
     def observe(self, patterns: PatternStore, regions: Regions, draws: range, workers: Workers) -> Result:
         result = super().observe(patterns, regions, draws, workers)
-        if (reliability := split_half_reliability(patterns, self.splitter.rows, regions, workers)) is not None:
-            result.scores["reliability"] = reliability
+        score_on = self.analysis.model.score_on
+        if reliability := split_half_reliability(patterns, self.splitter.rows, regions, workers, score_on):
+            assert result.influence is not None
+            result.scores["reliability"], result.influence["reliability"] = reliability
         if not self.keeps_folds:
             result.folds = None
         return result
