@@ -98,6 +98,9 @@ class FeatureRSA(Analysis):
         projecting = n_voxels * (5e-7 + 4 * (rank if table.cells else n) * rank / FLOPS)
         fitting = table.n_splits * (projecting + self.engine.estimator.operations(regions) / FLOPS)
         scoring = self.engine.total_pairs * (2.5e-8 * len(regions) + 12 * n_entries / FLOPS)
+        if self.model.score_on == "whitened":
+            sides = np.minimum(regions.sizes, n).astype(np.float64)
+            fitting += len(self.design.folds) * (20 * sides**3 + 4 * n * sides * regions.sizes).sum() / FLOPS
         linear = all(METRICS[name].needs == "matches" for name in self.tested)
         aligning = self.alignment.seconds(regions) if self.alignment else 0
         return Cost(setup, fitting + scoring + aligning, setup + fitting + scoring * (0.2 if linear else 1))

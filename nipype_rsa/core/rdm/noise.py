@@ -35,8 +35,8 @@ class Noise:
         # All of it can be done on the smaller side, so a region may have far more voxels than there are trials.
         products = residuals @ residuals.T if n_voxels <= n else residuals.T @ residuals
         squares = residuals**2
-        correlations = ((products**2).sum() - (squares.sum(axis=1) ** 2).sum()) / (n - 1) ** 2
-        fourth_moments = ((squares.sum(axis=0) ** 2).sum() - (squares**2).sum()) / (n - 1)
+        correlations = ((products**2).sum() - (squares.sum(axis=1) ** 2).sum()) / self._freedom**2
+        fourth_moments = ((squares.sum(axis=0) ** 2).sum() - (squares**2).sum()) / self._freedom
         uncertainty = n / self._freedom**2 * (fourth_moments - correlations)
         shrinkage = np.clip(uncertainty / correlations, 1e-9, 1) if correlations > 0 else 1.0
         weight = (1 - shrinkage) / self._freedom
