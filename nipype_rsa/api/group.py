@@ -51,7 +51,7 @@ def group_test(
     baseline : list or dict
         The same for another feature set. The table is then of paired differences.
     group_test : {"both", "participants"}
-        Over stimuli and participants, which needs results with permutations; or by sign flips alone.
+        Over stimuli and participants, which needs results with draws; or by sign flips alone.
     mesh : nilearn mesh or path
         For TFCE on the surface; by default that of the first result.
     rdm_files : list of path
@@ -62,7 +62,7 @@ def group_test(
     >>> rng = np.random.default_rng(0)
     >>> features = pd.DataFrame(rng.normal(size=(40, 3)), index=[f"word{k}" for k in range(40)])
     >>> trials = pd.DataFrame({"stimulus": features.index, "run": np.repeat([1, 2, 3, 4], 10)})
-    >>> results = [analyze(rng.normal(size=(40, 20)), trials, features, n_permutations=19) for _ in range(6)]
+    >>> results = [analyze(rng.normal(size=(40, 20)), trials, features) for _ in range(6)]
     >>> group_test(results).metadata["HoldsFor"]
     'new participants and stimuli'
     """

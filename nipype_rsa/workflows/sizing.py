@@ -10,6 +10,7 @@ import numpy as np
 
 from nipype_rsa.core.inference.group_statistics import MAX_FLIPS
 from nipype_rsa.core.inference.procedure import Analysis
+from nipype_rsa.core.labels import N_STIMULUS_GROUPS
 from nipype_rsa.core.options.model import KeepingOptions
 from nipype_rsa.core.rdm.distances import Distances
 from nipype_rsa.core.regions.column_sets import Regions
@@ -84,12 +85,14 @@ def of_analysis(analysis: Analysis, regions: Regions, n_trials: int, study: Stud
 
 
 def of_group(members: Sequence[Stored], rdm_files: Sequence[Path]) -> float:
-    """Everyone's scores and RDMs, and blocks of draws."""
+    """Everyone's scores and RDMs, blocks of draws, and sums of one score's influence."""
     first = members[0]
     n_regions, n_columns = first.scores.shape
-    draws = min(2**29, 100 * n_regions * max(first.settings["n_permutations"], min(2 ** len(members), MAX_FLIPS)))
+    n_draws = max(first.settings["n_permutations"], first.settings.get("alignment_draws", 0))
+    draws = min(2**29, 100 * n_regions * max(n_draws, min(2 ** len(members), MAX_FLIPS)))
+    influence = 8 * 6 * N_STIMULUS_GROUPS * n_regions
     rdms = 2 * sum(path.stat().st_size for path in rdm_files)
-    return _KERNELS_GB + (8 * n_regions * (n_columns + 8) * (len(members) + 4) + draws + rdms) / _GB
+    return _KERNELS_GB + (8 * n_regions * (n_columns + 8) * (len(members) + 4) + draws + influence + rdms) / _GB
 
 
 def _parts(analysis: Analysis, regions: Regions, queued: bool) -> list[tuple[int, int, int, int]]:

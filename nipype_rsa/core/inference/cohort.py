@@ -1,6 +1,7 @@
 """One analysis across participants, with their regions lined up."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -44,8 +45,11 @@ class Cohort:
 
     def scores(self, column: str) -> np.ndarray:
         """(n_regions, n_members)."""
-        tables = [member.scores.reindex(columns=[column]) for member in self.members]
-        return np.column_stack([_at(table[column], rows) for table, rows in zip(tables, self.rows, strict=True)])
+        scores = np.full((len(self.regions), len(self.members)), np.nan)
+        for place, (member, rows) in enumerate(zip(self.members, self.rows, strict=True)):
+            if column in member.scores:
+                scores[rows >= 0, place] = member.scores[column].to_numpy()[rows[rows >= 0]]
+        return scores
 
     def differences(self, column: str) -> np.ndarray:
         """The scores of the first half of the members, minus those of the second."""
@@ -58,10 +62,19 @@ class Cohort:
 
     def draws(self, column: str) -> list[Draws]:
         """Each member's draws of a column, which may stay on disk. There are none unless every member has them."""
-        nulls = [member.null or {} for member in self.members]
-        if not all(column in null for null in nulls):
-            return []
-        return [Draws(null[column], rows) for null, rows in zip(nulls, self.rows, strict=True)]
+        return self._aligned({place: member.null for place, member in enumerate(self.members)}, column)
+
+    def influence(self, column: str) -> list[Draws]:
+        """The same for its influence, of the members who have that score: not all may have a reliability."""
+        scored = [place for place, member in enumerate(self.members) if column in member.scores]
+        return self._aligned({place: self.members[place].influence for place in scored}, column)
+
+    def teams(self) -> list[list[int]]:
+        """The members, by which of them relabel alike in their draws."""
+        teams: dict[str, list[int]] = {}
+        for place, member in enumerate(self.members):
+            teams.setdefault(member.settings["draws_id"], []).append(place)
+        return list(teams.values())
 
     def draws_cover_stimuli(self) -> bool:
         draw_ids = [member.settings["draws_id"] for member in self.members]
@@ -71,7 +84,7 @@ class Cohort:
         """Where each region is among one member's region IDs, or -1."""
         return np.append(pd.Index(ids).get_indexer(self.members[member].scores.index), -1)[self.rows[member]]
 
-
-def _at(values: pd.Series, rows: np.ndarray) -> np.ndarray:
-    """NaN where the row is -1."""
-    return np.append(values, np.nan)[rows]
+    def _aligned(self, by_member: Mapping[int, Any], column: str) -> list[Draws]:
+        if not all(column in (arrays or ()) for arrays in by_member.values()):
+            return []
+        return [Draws(arrays[column], self.rows[place]) for place, arrays in by_member.items()]

@@ -8,20 +8,26 @@ import numpy as np
 import pandas as pd
 
 from nipype_rsa.core.inference import group_statistics as group
+from nipype_rsa.core.inference import two_factor
 from nipype_rsa.core.inference.cohort import Cohort
-from nipype_rsa.core.inference.p_values import ALPHA, Enhance
-from nipype_rsa.core.options.metrics import MAIN_METRICS, METRICS, chance, direction
+from nipype_rsa.core.inference.p_values import ALPHA, Enhance, moments
+from nipype_rsa.core.inference.two_factor import Agreement
+from nipype_rsa.core.inference.widening import variance_across_teams, widen
+from nipype_rsa.core.options.metrics import ALIGNMENT, MAIN_METRICS, METRICS, chance, direction
 
 GENERAL, THESE_STIMULI = "new participants and stimuli", "these stimuli only"
 _NO_DRAWS = (
-    "There are no p-values, as the participants have no permutation draws. To add them, run the participant level "
-    "again with --n-permutations 1000. For sign flips alone, use --group-test participants."
+    "There are no p-values, as the participants have no draws. To add them, run the participant level again with {}. "
+    "For sign flips alone, use --group-test participants."
 )
-_UNSHARED_DRAWS = (
-    "Most participants saw the same stimuli but could not share their draws, as their schemes or their sets of "
-    "stimuli differ. So the p-values hold for these stimuli only."
+_NO_INFLUENCE = (
+    "Some results do not record how far the stimuli moved their scores, as those of earlier versions do not. So {} "
+    "for these stimuli only. To mend that, run the participant level again."
 )
-_SHUFFLED_PREDICTIONS = "Shuffled predictions are no test over stimuli, so the p-values hold for these stimuli only."
+_SHUFFLED_PREDICTIONS = (
+    "Shuffled predictions do not show what these scores are by chance, so the p-values hold for these stimuli only. "
+    "Run the participant level again with --permutation-scheme auto."
+)
 
 #: A measure's columns by their prefix, with its mean under "".
 Statistics = dict[str, np.ndarray]
@@ -47,38 +53,76 @@ class Tester:
     def scores(self) -> GroupTable:
         """Each measure against chance."""
         cohort, measures = self.cohort, self.cohort.measures
-        statistics = {name: group.describe(cohort.scores(name)) | self._p_values(name) for name in measures}
+        statistics = {name: self._described(name) | self._p_values(name) for name in measures}
         table, n = self._table(cohort.scores(measures[0]), statistics), len(cohort.members)
         if not self.over_stimuli:
             return self._result(table, n, THESE_STIMULI)
+        has_influence = all(map(cohort.influence, measures))
+        notes = [] if has_influence else [_NO_INFLUENCE.format("the intervals hold")]
         if not cohort.has_draws:
-            return self._result(table, n, None, _NO_DRAWS)
-        if cohort.members[0].settings["permutation_scheme"] == "predictions":
-            return self._result(table, n, THESE_STIMULI, _SHUFFLED_PREDICTIONS)
-        if not cohort.draws_cover_stimuli():
-            return self._result(table, n, THESE_STIMULI, _UNSHARED_DRAWS)
-        return self._result(table, n, GENERAL)
+            is_classical = "models" in cohort.members[0].settings
+            flag = "--n-permutations 1000" if is_classical else "--alignment-draws 1000, which is the default"
+            return self._result(table, n, None, _NO_DRAWS.format(flag), *notes)
+        tested = [name for name in measures if cohort.draws(name)]
+        if any(map(self._shuffles_predictions, tested)):
+            return self._result(table, n, THESE_STIMULI, _SHUFFLED_PREDICTIONS, *notes)
+        if not all(map(cohort.influence, tested)) and not cohort.draws_cover_stimuli():
+            return self._result(table, n, THESE_STIMULI, _NO_INFLUENCE.format("the p-values and intervals hold"))
+        return self._result(table, n, GENERAL, *notes)
 
     def differences(self) -> GroupTable:
         """The first half of the cohort against the second."""
-        cohort, tested = self.cohort, self.cohort.has_draws or not self.over_stimuli
+        cohort = self.cohort
+        tested = not self.over_stimuli or all(member.settings["n_permutations"] for member in cohort.members)
         differences = {name: cohort.differences(name) for name in cohort.measures if name in METRICS}
-        statistics = {name: group.describe(values) for name, values in differences.items()}
+        statistics = {name: group.describe(own, two_factor.over_participants(own)) for name, own in differences.items()}
         for name, values in differences.items():
             if tested and name in MAIN_METRICS:
                 statistics[name] |= group.p_over_participants(values, self.seed, self.enhance, two_sided=True)
         table = self._table(differences["pattern_correlation"], statistics)
         return self._result(table, len(cohort.members) // 2, THESE_STIMULI if tested else None, two_sided=True)
 
+    def stimulus_null(self, name: str) -> tuple[np.ndarray, group.Pool]:
+        """The group means to test, and their draws over stimuli."""
+        cohort, scores, teams = self.cohort, self.cohort.scores(name), self.cohort.teams()
+        pool, means = group.pool_draws(cohort.draws(name), self.scratch, teams), moments(scores)[0]
+        if not (influence := cohort.influence(name)) or (len(teams) == 1 and not self._shuffles_predictions(name)):
+            return means, pool
+        if self._shuffles_predictions(name):
+            # Such draws vary too little even for one participant.
+            agreement = Agreement.of(one.read() for one in influence)
+            variance = two_factor.over_both(scores - pool.null_means, agreement)
+        else:
+            agreement = Agreement.of(Agreement.of(influence[one].read() for one in team).total for team in teams)
+            variance = variance_across_teams(pool, agreement)
+        return widen(pool, means, variance, agreement, self.seed), pool
+
+    def _shuffles_predictions(self, name: str) -> bool:
+        """The alignment test relabels under every scheme."""
+        return name != ALIGNMENT and any(member.scheme == "predictions" for member in self.cohort.members)
+
+    def _described(self, name: str) -> Statistics:
+        scores = self.cohort.scores(name)
+        if self.over_stimuli and (influence := self.cohort.influence(name)):
+            return group.describe(scores, two_factor.over_both(scores, Agreement.of(one.read() for one in influence)))
+        return group.describe(scores, two_factor.over_participants(scores))
+
     def _p_values(self, name: str) -> Statistics:
         first = self.cohort.members[0]
         level, sign = chance(name, first.scores), direction(name, first.scores)
         scores, draws = self.cohort.scores(name), self.cohort.draws(name)
         if self.over_stimuli:
-            return group.p_over_both(scores, draws, sign, self.seed, self.enhance, self.scratch) if draws else {}
-        if level is None or (not draws and self._is_lifted(name)):
+            if not draws:
+                return {}
+            means, pool = self.stimulus_null(name)
+            return group.p_over_both(means, pool.draws, scores - pool.null_means, sign, self.seed, self.enhance)
+        # By chance, alignment is what its draws are.
+        if draws and (level is not None or name == ALIGNMENT):
+            effects = scores - group.pool_draws(draws, self.scratch).null_means
+        elif level is None or self._is_lifted(name):
             return {}
-        effects = scores - (group.pool_draws(draws, self.scratch)[1] if draws else level)
+        else:
+            effects = scores - level
         return group.p_over_participants(sign * effects, self.seed, self.enhance)
 
     def _is_lifted(self, name: str) -> bool:

@@ -12,60 +12,74 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import stdtrit
 
-from nipype_rsa.core.inference.p_values import Enhance, empty_null, moments, summarize
+from nipype_rsa.core.inference.p_values import Enhance, empty_null, moments, region_blocks, summarize
+from nipype_rsa.core.inference.two_factor import Variance
+from nipype_rsa.core.numeric.compiled import kernel
 
 #: Signs are flipped in every way if there are no more ways than this, and else this many times.
 MAX_FLIPS = 4096
 P_VALUES = ("p", "pfwe", "pfdr")
-_BLOCK_VALUES = 2**21
 
 
 class Draws(NamedTuple):
-    """One participant's (n_own_regions, n_draws) draws, which may stay on disk, and the row of each region (or -1)."""
+    """One participant's draws (or influence), which may stay on disk, and the row of each region, or -1."""
 
     values: Any
     rows: np.ndarray
 
+    def read(self, block: slice = slice(None)) -> np.ndarray:
+        """A row for each of these regions, with NaN for those that the participant lacks."""
+        rows = self.rows[block]
+        present = rows[rows >= 0]
+        first, stop = (present.min(), present.max() + 1) if present.size else (0, 1)
+        own = np.asarray(self.values[first:stop])[np.maximum(rows - first, 0)]
+        own[rows < 0] = np.nan
+        return own
 
-def describe(scores: np.ndarray) -> dict[str, np.ndarray]:
+
+class Pool(NamedTuple):
+    #: (n_regions, n_draws): the group mean of each draw.
+    draws: np.ndarray
+    #: (n_regions, n_participants).
+    null_means: np.ndarray
+    #: (n_regions, n_teams): the sd of each team's part of the group mean.
+    team_sds: np.ndarray
+    #: The mean skewness of a participant's draws.
+    skewness: np.ndarray
+
+
+def describe(scores: np.ndarray, variance: Variance) -> dict[str, np.ndarray]:
     """The mean, under "", and its 95% confidence interval."""
-    n = np.count_nonzero(~np.isnan(scores), axis=1)
-    mean, sd = moments(scores)
-    margin = stdtrit(np.maximum(n - 1, 1), 0.975) * sd / np.sqrt(np.maximum(n, 1))
+    mean, margin = moments(scores)[0], stdtrit(variance.freedom, 0.975) * np.sqrt(variance.value)
     return {"": mean, "ci_low_": mean - margin, "ci_high_": mean + margin}
 
 
-def pool_draws(draws: Sequence[Draws], scratch: Path | None = None) -> tuple[np.ndarray, np.ndarray]:
-    """The group mean of each draw, (n_regions, n_draws), and each participant's null mean, shaped like the scores."""
-    n_regions, n_draws = len(draws[0].rows), draws[0].values.shape[1]
+def pool_draws(draws: Sequence[Draws], scratch: Path | None = None, teams: Sequence[Sequence[int]] = ()) -> Pool:
+    """``teams`` has the places of each team's participants. By default there is one team."""
+    n_regions, n_draws, teams = len(draws[0].rows), draws[0].values.shape[1], teams or [range(len(draws))]
     pooled = empty_null([""], n_regions, n_draws, scratch, draws[0].values.dtype)[""]
-    null_means = np.full((n_regions, len(draws)), np.nan)
-    step = 1 + _BLOCK_VALUES // n_draws
-    for start in range(0, n_regions, step):
-        total, n = np.zeros((2, min(step, n_regions - start), n_draws))
-        for participant, (values, all_rows) in enumerate(draws):
-            if (present := np.flatnonzero(all_rows[start : start + step] >= 0)).size:
-                rows = all_rows[start + present]
-                own = values[rows.min() : rows.max() + 1][rows - rows.min()]
-                total[present] += np.nan_to_num(own)
-                n[present] += ~np.isnan(own)
-                null_means[start + present, participant] = moments(own)[0]
-        pooled[start : start + step] = total / np.where(n > 0, n, np.nan)
-    return pooled, null_means
+    means, skewness = np.empty((2, len(draws), n_regions))
+    team_sds = np.empty((n_regions, len(teams)))
+    for block in region_blocks(n_regions, n_draws):
+        total, counts = np.zeros((2, *pooled[block].shape))
+        for number, team in enumerate(teams):
+            deviations = np.zeros_like(total)
+            for one in team:
+                means[one, block], skewness[one, block] = _add(draws[one].read(block), total, counts, deviations)
+            team_sds[block, number] = np.sqrt(np.einsum("rd,rd->r", deviations, deviations) / max(n_draws - 1, 1))
+        pooled[block] = total / np.where(counts > 0, counts, np.nan)
+    n = np.count_nonzero(~np.isnan(means), axis=0)
+    return Pool(pooled, means.T, team_sds / np.maximum(n, 1)[:, None], np.nan_to_num(moments(skewness.T)[0]))
 
 
 def p_over_both(
-    scores: np.ndarray,
-    draws: Sequence[Draws],
-    sign: int,
-    seed: int,
-    enhance: Enhance | None = None,
-    scratch: Path | None = None,
+    means: np.ndarray, null: np.ndarray, effects: np.ndarray, sign: int, seed: int, enhance: Enhance | None = None
 ) -> dict[str, np.ndarray]:
-    """One-sided p-values that hold for new stimuli and new participants, and the two that each is the larger of."""
-    pooled, null_means = pool_draws(draws, scratch)
-    stimuli = summarize(moments(scores)[0], pooled, sign, enhance)
-    participants = p_over_participants(sign * (scores - null_means), seed, enhance)
+    """One-sided p-values that hold for new stimuli and new participants, and the two that each is the larger of.
+
+    ``null`` has draws of the group ``means`` over stimuli, and ``effects`` are the scores less their null means.
+    """
+    stimuli, participants = summarize(means, null, sign, enhance), p_over_participants(sign * effects, seed, enhance)
     larger = {f"{name}_": np.maximum(stimuli[name], participants[f"{name}_"]) for name in P_VALUES}
     return larger | {"p_stimuli_": stimuli["p"], "p_participants_": participants["p_"]}
 
@@ -86,7 +100,7 @@ def least_p(n_participants: int, two_sided: bool = False) -> float:
 
 
 def draws_cover_stimuli(stimuli: Sequence[np.ndarray], draw_ids: Sequence[str]) -> bool:
-    """False if most participants saw the same stimuli but their draws did not relabel those alike."""
+    """Whether pooled draws will do unwidened: not if most participants saw the same stimuli, relabelled otherwise."""
     viewers = Counter(name for shown in stimuli for name in shown)
     in_common = [np.mean([2 * viewers[name] > len(stimuli) for name in shown]) > 0.5 for shown in stimuli]
     return bool(np.mean(in_common) <= 0.5 or max(Counter(draw_ids).values()) >= 0.8 * len(draw_ids))
@@ -111,3 +125,26 @@ class _Flips:
     def __getitem__(self, place: slice | tuple[slice, slice]) -> np.ndarray:
         rows, columns = place if isinstance(place, tuple) else (place, slice(None))
         return self.unit[rows] @ self._signs[:, columns]
+
+
+@kernel
+def _add(draws: np.ndarray, total: np.ndarray, counts: np.ndarray, deviations: np.ndarray) -> np.ndarray:
+    """Add one participant's draws that are not NaN to the three sums. Returns each row's mean and its skewness."""
+    found = np.empty((2, len(draws)))
+    for row in range(len(draws)):
+        own = draws[row]
+        n = mean = squares = cubes = 0.0
+        for k in range(len(own)):
+            is_known, value = (0.0, 0.0) if np.isnan(own[k]) else (1.0, np.float64(own[k]))
+            total[row, k] += value
+            counts[row, k] += is_known
+            mean += value
+            n += is_known
+        mean /= n
+        for k in range(len(own)):
+            deviation = 0.0 if np.isnan(own[k]) else own[k] - mean
+            deviations[row, k] += deviation
+            squares += deviation**2
+            cubes += deviation**3
+        found[0, row], found[1, row] = mean, cubes * np.sqrt(n) / squares**1.5
+    return found

@@ -61,9 +61,7 @@ def summarize(
     size: Any = np.abs if two_sided else np.positive
     mean, sd, at_least, centre, spread = np.full((5, n_regions), np.nan)
     largest = np.full(n_draws, -np.inf)
-    step = 1 + _BLOCK_VALUES // n_draws
-    for start in range(0, n_regions, step):
-        block = slice(start, start + step)
+    for block in region_blocks(n_regions, n_draws):
         draws, own = sign * np.asarray(null[block], np.float64), sign * observed[block, None]
         mean[block], sd[block] = moments(draws)
         slack = np.fmax(of_size * np.abs(own), of_sd * sd[block, None])
@@ -95,6 +93,12 @@ def summarize(
         "null_mean": sign * mean,
         "null_sd": sd,
     }
+
+
+def region_blocks(n_regions: int, n_draws: int) -> list[slice]:
+    """Rows to read at a time, which bound the memory."""
+    step = 1 + _BLOCK_VALUES // n_draws
+    return [slice(start, start + step) for start in range(0, n_regions, step)]
 
 
 def false_discovery(p: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from nipype_rsa.core.inference.p_values import region_blocks
 from nipype_rsa.core.results import Result
 
 #: Arrays with more values than these are packed. Influence has few columns, but there is an array for every score.
@@ -12,7 +13,6 @@ MAX_EXACT_DRAWS, MAX_EXACT_INFLUENCE = 2**24, 2**20
 _MISSING = 255
 # One step fewer than the codes allow, which leaves room to shift the steps onto the anchor.
 _N_STEPS = 253
-_BLOCK_VALUES = 2**21
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,9 +31,7 @@ class Packed:
         """Each value moves by at most 1/506 of its row's range, and one that equals its row's anchor stays there."""
         codes = np.empty(values.shape, np.uint8)
         scale, offset = np.empty((2, len(values)), values.dtype)
-        step = 1 + _BLOCK_VALUES // values.shape[1]
-        for start in range(0, len(values), step):
-            block = slice(start, start + step)
+        for block in region_blocks(*values.shape):
             own = np.asarray(values[block])
             low, high = np.fmin.reduce(own, axis=1), np.fmax.reduce(own, axis=1)
             scale[block] = (high - low) / _N_STEPS

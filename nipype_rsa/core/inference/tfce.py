@@ -17,26 +17,53 @@ class TFCE:
     def __call__(self, heights: np.ndarray) -> np.ndarray:
         positive = np.flatnonzero(heights > 0)
         order = positive[sort_order(-heights[positive])[1]]
-        return _enhance(np.ascontiguousarray(heights), order, self._graph.indptr, self._graph.indices)
+        enhanced = np.zeros(len(heights))
+        enhanced[order] = _enhance(heights[order], *_links(order, self._graph.indptr, self._graph.indices))
+        return enhanced
 
 
 @kernel
-def _enhance(heights: np.ndarray, order: np.ndarray, starts: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
+def _links(order: np.ndarray, starts: np.ndarray, neighbours: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each element's higher neighbours, all by their places in the order, as a table and the length of each row.
+
+    The graph is read as it lies in memory, which is far faster than in the order of the heights.
+    """
+    places = np.full(len(starts) - 1, len(order), np.int32)
+    places[order] = np.arange(len(order))
+    higher = np.empty((len(order), np.diff(starts).max() + 1), np.int32)
+    counts = np.empty(len(order), np.int32)
+    for element, place in enumerate(places):
+        if place < len(order):
+            n = 0
+            for edge in range(starts[element], starts[element + 1]):
+                other = places[neighbours[edge]]
+                higher[place, n] = other
+                n += other < place
+            counts[place] = n
+    return higher, counts
+
+
+@kernel
+def _enhance(heights: np.ndarray, higher: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Elements enter from the highest down, each as the new top of the clusters that it joins."""
     n = len(heights)
-    top, parent, size, score = np.full(n, -1), np.full(n, -1), np.ones(n), np.zeros(n)
-    for element in order:
-        top[element] = element
-        for neighbour in neighbours[starts[element] : starts[element + 1]]:
-            if top[neighbour] >= 0:
-                root = top[neighbour]
-                while top[root] != root:
-                    top[root] = top[top[root]]
-                    root = top[root]
-                if root != element:
-                    top[root] = parent[root] = element
-                    size[element] += size[root]
-    for element in order[::-1]:
+    # A cluster goes by its highest element, so that the way there stays short.
+    leader, top = np.arange(n).astype(np.int32), np.arange(n).astype(np.int32)
+    parent, size, score = np.full(n, -1, np.int32), np.ones(n, np.int32), np.zeros(n)
+    for element in range(n):
+        own = element
+        for link in range(counts[element]):
+            other = higher[element, link]
+            while leader[other] != other:
+                leader[other] = leader[leader[other]]
+                other = leader[other]
+            if other != own:
+                parent[top[other]] = element
+                size[element] += size[top[other]]
+                leader[max(own, other)] = min(own, other)
+                own = min(own, other)
+                top[own] = element
+    for element in range(n - 1, -1, -1):
         floor, below = (heights[parent[element]], score[parent[element]]) if parent[element] >= 0 else (0.0, 0.0)
         score[element] = below + np.sqrt(size[element]) * (heights[element] ** 3 - floor**3) / 3
     return score

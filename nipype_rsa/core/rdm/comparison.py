@@ -54,7 +54,7 @@ class Comparison:
         ranked, centred = self.method in ("spearman", "tau-a"), "cosine" not in self.method
         prepared = _prepare(np.ascontiguousarray(vectors), self.starts, ranked, centred, self.method != "tau-a")
         if self.method.startswith("whitened"):
-            prepared /= np.sqrt((prepared * self._whiten(prepared)).sum(axis=1, keepdims=True))
+            prepared /= np.sqrt((prepared * self.whiten(prepared)).sum(axis=1, keepdims=True))
         return prepared
 
     def models(self, vectors: np.ndarray) -> np.ndarray:
@@ -64,7 +64,7 @@ class Comparison:
             # A row of the pseudo-inverse is that model with all the others regressed out.
             prepared = np.linalg.pinv(np.nan_to_num(prepared).T)
             return self.neural(prepared)
-        return self._whiten(prepared) if self.method.startswith("whitened") else prepared
+        return self.whiten(prepared) if self.method.startswith("whitened") else prepared
 
     def scores(self, neural: np.ndarray, models: np.ndarray) -> np.ndarray:
         """(n_regions, n_models): the mean over the segments in which the model varies."""
@@ -98,10 +98,14 @@ class Comparison:
                 listed = ", ".join(np.array(names)[involved])
                 raise InputError(f"these model RDMs are collinear, so regression cannot separate them: {listed}")
 
-    def _whiten(self, vectors: np.ndarray) -> np.ndarray:
+    def whiten(self, vectors: np.ndarray) -> np.ndarray:
         """Multiply by the inverse of the distances' covariance under independent noise, 2I + BBᵀ, up to a factor."""
         incidence, factor = self._whitener
         return vectors - (incidence @ cho_solve(factor, incidence.T @ vectors.T, check_finite=False)).T
+
+    def with_diagonal(self, whitened: np.ndarray) -> np.ndarray:
+        """Add an entry for each condition, so that plain products of whitened vectors are those that are compared."""
+        return np.hstack([whitened, (self._whitener[0].T @ whitened.T).T / np.sqrt(2)])
 
     @cached_property
     def _whitener(self) -> tuple[sparse.csr_array, tuple[np.ndarray, bool]]:

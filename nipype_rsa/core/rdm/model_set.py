@@ -11,9 +11,10 @@ from nipype_rsa.core.design.schedule import Schedule
 from nipype_rsa.core.errors import InputError
 from nipype_rsa.core.inference.exchangeability import Similarity, choose_exchange
 from nipype_rsa.core.inference.relabelling import Relabelling
-from nipype_rsa.core.labels import Labels, equal_rows
+from nipype_rsa.core.labels import N_STIMULUS_GROUPS, Labels, equal_rows, stimulus_groups
 from nipype_rsa.core.numeric.memo import Memo
 from nipype_rsa.core.options.steps import PermutationOptions, score_columns
+from nipype_rsa.core.rdm import influence
 from nipype_rsa.core.rdm.comparison import Comparison
 from nipype_rsa.core.rdm.distances import BATCH_VALUES
 from nipype_rsa.core.rdm.models import aligned_model
@@ -56,6 +57,7 @@ class ModelSet:
         self._prepared = comparison.models(self._given)
         self.relabelling = self._relabelling(test) if test.n_permutations else None
         self._drawn = Memo(_DRAWN_BYTES)
+        self._groups = stimulus_groups(Labels(conditions.names, np.arange(conditions.n_distinct)))
 
     def settings(self) -> dict[str, Any]:
         return {"rsa_method": self.comparison.method, "models": self.names}
@@ -81,6 +83,18 @@ class ModelSet:
         if self.comparison.method == "regression":
             return np.hstack([scores, self.comparison.coefficients(neural.raw, self._given)])
         return scores
+
+    def empty_influence(self, n_regions: int) -> dict[str, np.ndarray]:
+        return {column: np.full((n_regions, N_STIMULUS_GROUPS), np.nan, np.float32) for column in self.columns}
+
+    def fill_influence(self, by_column: dict[str, np.ndarray], positions: np.ndarray, neural: Neural) -> None:
+        """Write these regions' rows of an `empty_influence`."""
+        if self.comparison.method == "regression":
+            found = influence.of_regression(self.comparison, neural.raw, neural.prepared, self._given, self._groups)
+        else:
+            found = influence.of_scores(self.comparison, neural.prepared, self._prepared, self._groups)
+        for index, values in enumerate(by_column.values()):
+            values[positions] = found[:, index]
 
     def segment_scores(self, neural: Neural) -> np.ndarray:
         """The (n_regions, n_models, n_segments) scores that `scores` are the means of."""

@@ -58,17 +58,19 @@ class DistanceRSA(Analysis):
         """One pass over the regions gives the scores and the draws, and fills in ``by_segment``."""
         models, scores = self.models, np.full((len(regions), len(self.models.columns)), np.nan)
         null = empty_null(self.tested, len(regions), len(draws), workers.scratch)
+        influence = models.empty_influence(len(regions))
 
         def score(positions: np.ndarray, vectors: np.ndarray) -> None:
             neural = models.prepare(vectors)
             scores[positions] = models.scores(neural)
+            models.fill_influence(influence, positions, neural)
             models.fill_null(null, draws, positions, neural)
             if by_segment is not None:
                 by_segment[positions] = models.segment_scores(neural)
 
         n_voxels = self.distances.each_batch(score, patterns, regions, workers, "RSA")
         table = models.table(regions.ids, regions.sizes, n_voxels, scores)
-        return Result(table, self.settings(), self.warnings(), null=null if draws else None)
+        return Result(table, self.settings(), self.warnings(), null=null if draws else None, influence=influence)
 
 
 class StandardRSA(DistanceRSA):

@@ -22,12 +22,14 @@ def compare_stored(rdms: RDMs, tables: Mapping[str, pd.DataFrame], method: str, 
     models, n_regions = ModelSet(tables, *_trials(rdms), comparison, test), len(rdms.regions)
     draws, scores = range(test.n_permutations), np.empty((n_regions, len(models.columns)))
     null = empty_null(models.tested, n_regions, len(draws))
+    influence = models.empty_influence(n_regions)
     for positions in np.array_split(np.arange(n_regions), min(n_regions, 1 + rdms.vectors.size // BATCH_VALUES)):
         neural = models.prepare(rdms.vectors[positions])
         scores[positions] = models.scores(neural)
+        models.fill_influence(influence, positions, neural)
         models.fill_null(null, draws, positions, neural)
     settings = {"rdm_metric": rdms.metric} | rdms.settings | models.settings()
-    result = Result(_table(rdms, models, scores), settings, models.warnings())
+    result = Result(_table(rdms, models, scores), settings, models.warnings(), influence=influence)
     if models.relabelling:
         result.settings |= {"n_permutations": len(draws)} | models.relabelling.settings()
         result.notes += models.relabelling.warnings(len(draws))
