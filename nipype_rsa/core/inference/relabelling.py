@@ -75,7 +75,7 @@ class Relabelling:
 
     def draw(self, draw: int) -> np.ndarray:
         """For each row, the stimulus whose features it gets."""
-        return self._sources(self.generator(draw), 1)[0, self._rows.codes]
+        return self._sources(self.generator(draw), 1)[0, self._rows.codes].astype(np.int64)
 
     def table(self, n_draws: int) -> np.ndarray:
         """(n_draws, n_stimuli): for each stimulus, the one whose features it gets.
