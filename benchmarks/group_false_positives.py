@@ -106,7 +106,9 @@ def participants(design, batch):
     weights = np.tile(np.random.default_rng(SEED).standard_normal((N_FEATURES, size)), N_STUDIES)
     strength = np.repeat(np.arange(N_STUDIES) >= N_NULL, size) * design.effect / np.sqrt(2 * N_FEATURES)
     n_sets = design.n_participants if design.own_stimuli else 1
-    features, patterns = map(np.vstack, zip(*(stimuli(rng, design, size * N_STUDIES) for _ in range(n_sets)), strict=True))
+    features, patterns = map(
+        np.vstack, zip(*(stimuli(rng, design, size * N_STUDIES) for _ in range(n_sets)), strict=True)
+    )
     table = pd.DataFrame(features, pd.Index([f"s{batch}x{k}" for k in range(len(features))], name="stimulus"))
     for number in range(design.n_participants):
         evoked = patterns + features @ (strength * (weights + rng.standard_normal(weights.shape)))
@@ -153,7 +155,9 @@ def simulate(design, n_studies):
             (null if study < N_NULL else real).append(nr.group_test(group).scores.reset_index(drop=True))
         # The control is uncorrected, so one call serves all studies.
         scores = nr.group_test(results, group_test="participants").scores
-        flips += [scores.iloc[rows].reset_index(drop=True) for rows in np.split(np.arange(len(scores)), N_STUDIES)[:N_NULL]]
+        flips += [
+            scores.iloc[rows].reset_index(drop=True) for rows in np.split(np.arange(len(scores)), N_STUDIES)[:N_NULL]
+        ]
     return [pd.concat(dict(enumerate(tables)), names=["study", "region"]) for tables in (null, flips, real)]
 
 

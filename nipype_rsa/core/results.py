@@ -94,7 +94,7 @@ class Result:
     @property
     def warnings(self) -> list[str]:
         """Everything that a reader of the scores should know."""
-        return list(dict.fromkeys(self.notes + _score_warnings(self.scores)))
+        return list(dict.fromkeys(self.notes + _score_warnings(self.scores, self.settings)))
 
     def warned(self) -> Self:
         """Raise each warning as an `AnalysisWarning` at the user's call."""
@@ -133,7 +133,7 @@ def region_table(
     return pd.DataFrame(table, index=pd.Index(ids, name="region"), copy=False)
 
 
-def _score_warnings(scores: pd.DataFrame) -> list[str]:
+def _score_warnings(scores: pd.DataFrame, settings: Mapping[str, Any]) -> list[str]:
     if "status" not in scores:
         return []
     messages = []
@@ -148,10 +148,11 @@ def _score_warnings(scores: pd.DataFrame) -> list[str]:
         failed = scores.index[status == cause]
         verdict = "Unreliable or no scores" if cause == NOT_CONVERGED else "No scores"
         messages.append(f"{verdict} for {len(failed):,} {of_all} ({first_few(failed)}): {cause}.")
-    for end, word, meaning in (
-        ("max", "largest", "That is usual where the features explain little of the variance."),
-        ("min", "smallest", "Smaller lambdas may predict better; with gcv and many features, prefer blocked."),
-    ):
+    ends = [("min", "smallest", "Smaller lambdas may predict better; with gcv and many features, prefer blocked.")]
+    # The default grid ends where a larger penalty would change nothing.
+    if settings.get("lambdas"):
+        ends.append(("max", "largest", "Add larger lambdas, or use the default grid."))
+    for end, word, meaning in ends:
         column = f"lambda_{end}_boundary_fraction"
         if column in scores and (n_regions := np.count_nonzero(scores[column].values > 0.5)):
             messages.append(f"In {n_regions:,} {of_all}, most folds chose the {word} penalty of the grid. {meaning}")

@@ -73,7 +73,9 @@ def test_widened_draws_have_the_variance_of_correlated_teams(rng):
     assert_close(pool.skewness, stats.skew(draws, axis=2).mean(axis=0))
     sds, pairs = [draws[team].sum(axis=0).std(ddof=1) / 5 for team in teams], list(combinations(range(3), 2))
     lengths = np.linalg.norm(influence[:, 0], axis=1)
-    correlation = sum(influence[a, 0] @ influence[b, 0] for a, b in pairs) / sum(lengths[[a, b]].prod() for a, b in pairs)
+    correlation = sum(influence[a, 0] @ influence[b, 0] for a, b in pairs) / sum(
+        lengths[[a, b]].prod() for a, b in pairs
+    )
     expected = np.square(sds).sum() + 2 * correlation * sum(sds[a] * sds[b] for a, b in pairs)
     agreement = two_factor.Agreement.of(influence)
     variance = widening.variance_across_teams(pool, agreement)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+from scipy.linalg import svd, svdvals
 
 from nipype_rsa.core.design.feature_design import Design
 from nipype_rsa.core.design.films import GAP_SECONDS, MomentRows
@@ -11,6 +12,8 @@ from nipype_rsa.core.errors import InputError
 from nipype_rsa.core.labels import group_means, in_order_seen
 from nipype_rsa.core.numeric.pairs import by_pair
 from nipype_rsa.core.trials.delays import TimedFeatures, delayed
+
+_N_ROTATIONS = 40
 
 
 class FilmDesign(Design):
@@ -55,7 +58,7 @@ def _responses(rows: MomentRows, samples: Mapping[str, TimedFeatures], hrf: str,
 
 
 def _cleaned(features: np.ndarray, rows: MomentRows, confounds: np.ndarray) -> np.ndarray:
-    """What the confounds explain is replaced by what they explain by chance: of the features half a run later.
+    """Without what the confounds of each run explain beyond chance.
 
     Cleaning makes all volumes of a run depend on each other. Features that were left with no share in the confounds
     would follow that dependence, score above chance on noise, and differ from their draws.
@@ -63,8 +66,24 @@ def _cleaned(features: np.ndarray, rows: MomentRows, confounds: np.ndarray) -> n
     by_volume = features[rows.row_of_trial.codes]
     for volumes in rows.trials.runs.rows():
         own, basis = by_volume[volumes], confounds[volumes]
-        by_volume[volumes] += basis @ (basis.T @ (np.roll(own, len(own) // 2, axis=0) - own))
+        own -= own.mean(axis=0)
+        spreads = own.std(axis=0)
+        z_scores = own / np.where(spreads > 1e-12 * np.abs(by_volume[volumes]).max(axis=0), spreads, np.inf)
+        by_volume[volumes] -= basis @ _beyond_chance(basis, z_scores) @ (basis.T @ own)
     return group_means(by_volume.T, rows.row_of_trial).T
+
+
+def _beyond_chance(basis: np.ndarray, z_scores: np.ndarray) -> np.ndarray:
+    """(n_confounds, n_confounds): takes the features' loadings on the confounds to the part of them to remove.
+
+    A direction that the features follow more closely than any of their rotations do is left at the rotations' mean.
+    """
+    shifts = np.linspace(0.1 * len(basis), 0.9 * len(basis), _N_ROTATIONS).astype(np.int64)
+    by_chance = np.array([svdvals(np.roll(basis, shift, axis=0).T @ z_scores) for shift in shifts])
+    directions, sizes, _ = svd(basis.T @ z_scores, full_matrices=False)
+    beyond = sizes > by_chance.max(axis=0) + 1e-9
+    removed = 1 - by_chance.mean(axis=0)[beyond] / sizes[beyond]
+    return (directions[:, beyond] * removed) @ directions[:, beyond].T
 
 
 def _mean_over_time(films: Sequence[TimedFeatures]) -> np.ndarray:

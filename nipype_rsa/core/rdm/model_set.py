@@ -40,7 +40,9 @@ class ModelSet:
         blocks: Labels | None,
         comparison: Comparison,
         test: PermutationOptions,
+        metric: str | None = None,
     ) -> None:
+        """``metric`` is that between the conditions' mean patterns, unless single trials are compared."""
         if not isinstance(tables, Mapping) or not tables:
             raise InputError("models must be a dict of at least one named, square DataFrame")
         if taken := [name for name in tables if is_reserved(str(name))]:
@@ -55,7 +57,7 @@ class ModelSet:
         self._given = self._vectors(np.arange(conditions.n_distinct))
         comparison.check(self._given, self.names)
         self._prepared = comparison.models(self._given)
-        self.relabelling = self._relabelling(test) if test.n_permutations else None
+        self.relabelling = self._relabelling(test, metric) if test.n_permutations else None
         self._drawn = Memo(_DRAWN_BYTES)
         self._groups = stimulus_groups(Labels(conditions.names, np.arange(conditions.n_distinct)))
 
@@ -125,7 +127,7 @@ class ModelSet:
         drawn = (self._vectors(self.relabelling.draw(draw)[first_rows]) for draw in draws)
         return np.concatenate([self.comparison.models(vectors) for vectors in drawn])
 
-    def _relabelling(self, test: PermutationOptions) -> Relabelling:
+    def _relabelling(self, test: PermutationOptions, metric: str | None) -> Relabelling:
         if test.permutation_scheme == "predictions":
             raise InputError("the permutation scheme 'predictions' is for feature RSA only")
         conditions, blocks = self.conditions, self.blocks
@@ -133,7 +135,9 @@ class ModelSet:
         similarities = [Similarity.of_matrix(-matrix) for matrix in self._matrices]
         # Without blocks, the rows need not be in the order shown: they may be means, sorted by category.
         asked = "free" if test.permutation_scheme == "auto" and not blocks else test.permutation_scheme
-        exchange = choose_exchange(asked, similarities, schedule)
+        # The fewer trials a mean is of, the further noise moves it from all others. Only crossnobis undoes that.
+        strata = None if metric in (None, "crossnobis") else np.bincount(conditions.codes)
+        exchange = choose_exchange(asked, similarities, schedule, strata)
         relabelling = Relabelling(exchange, test.random_seed, conditions, equal_rows(np.hstack(list(self._matrices))))
         relabelling.check()
         return relabelling

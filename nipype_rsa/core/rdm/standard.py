@@ -78,4 +78,5 @@ class StandardRSA(DistanceRSA):
         self, distances: Distances, tables: Mapping[str, pd.DataFrame], method: str, test: PermutationOptions
     ) -> None:
         comparison = Comparison(method, Entries.where(distances.defined))
-        super().__init__(distances, ModelSet(tables, distances.conditions, distances.blocks, comparison, test), test)
+        models = ModelSet(tables, distances.conditions, distances.blocks, comparison, test, distances.metric)
+        super().__init__(distances, models, test)

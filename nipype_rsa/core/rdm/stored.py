@@ -19,7 +19,7 @@ from nipype_rsa.core.results import Result
 def compare_stored(rdms: RDMs, tables: Mapping[str, pd.DataFrame], method: str, test: PermutationOptions) -> Result:
     """`compare_rdms`, with its options in one piece."""
     comparison = Comparison(method, Entries.where(~np.isnan(rdms.vectors).all(axis=0)))
-    models, n_regions = ModelSet(tables, *_trials(rdms), comparison, test), len(rdms.regions)
+    models, n_regions = ModelSet(tables, *_trials(rdms), comparison, test, rdms.metric), len(rdms.regions)
     draws, scores = range(test.n_permutations), np.empty((n_regions, len(models.columns)))
     null = empty_null(models.tested, n_regions, len(draws))
     influence = models.empty_influence(n_regions)
