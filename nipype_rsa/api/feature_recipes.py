@@ -88,8 +88,10 @@ class FeatureRecipe(Recipe):
         table = open_stimulus_table(self.source, self.stimulus_column)
         design = self._design(table, splitter)
         scale = self.options.get("feature_standardize", design.default_standardize) == "scale"
-        if (apart := FeatureOrder(design, scale).splitter_without_leaks()) is not splitter:
+        order = FeatureOrder(design, scale)
+        if (apart := order.splitter_without_leaks()) is not splitter:
             design = self._design(table, apart)
+        design.pair_strata = order.pair_strata(apart)
         return self._prepared(design, trials, places, self._notes_on(table.left_out))
 
     def _notes_on(self, left_out: Sequence[str]) -> list[str]:

@@ -104,6 +104,7 @@ def _analysis(one: Stored) -> Iterator[str]:
     if key.kind != "feature":
         what = "each trial's distances to the trials of other runs" if key.kind == "vector" else "RDMs"
         noise = f", {settings['rdm_noise']} noise normalisation" if settings["rdm_noise"] != "none" else ""
+        noise += ", after centring each run" if settings.get("rdm_centered_runs") else ""
         source = "; Walther et al., 2016" if settings["rdm_metric"] == "crossnobis" else ""
         yield (
             f"In {where}, {what} ({settings['rdm_metric']} distance{noise}{source}) were compared with the models "

@@ -39,7 +39,7 @@ def weighted_scores(folds, weights, centering, counted):
 def slow_influence(x, f, design, score_on="centered", centering="none"):
     """(n_metrics, n_groups)."""
     folds = [slow.scored_fold("ridge", x, f, fold.train, fold.test, 0.5, score_on) for fold in design.folds]
-    counted = slice(None) if design.counted_pairs is None else design.counted_pairs
+    counted = slice(None) if design.pair_strata is None else design.pair_strata == 0
 
     def scores(group, step):
         weights = [1 + step * (design.rows.groups[fold.test] == group) for fold in design.folds]
@@ -70,7 +70,7 @@ def test_with_rows_tested_twice_a_fold_of_one_and_pairs_that_do_not_count(rng):
     x, f, blocks = slow.simulate(rng, n_trials=30, signal=1)
     splits = [(np.arange(1, 30), [0]), *RepeatedKFold(n_splits=3, n_repeats=2, random_state=0).split(f)]
     design = FeatureDesign(f, blocks, cv=splits)
-    design.counted_pairs = rng.random(6 * 45) < 0.7
+    design.pair_strata = np.where(rng.random(6 * 45) < 0.7, 0, -1)
     found = influence_in(feature_rsa(x, design, FeatureModel(**FIXED)))
     assert_close(found, slow_influence(x, f, design), rtol=1e-6, atol=1e-9)
 

@@ -177,13 +177,16 @@ def test_centred_folds_of_two_have_one_distance_and_no_correlation(rng, centerin
 
 
 @pytest.mark.parametrize("centering", CENTERINGS)
-def test_pairs_that_do_not_count(rng, centering):
+def test_pairs_count_about_the_mean_of_their_stratum_or_not_at_all(rng, centering):
     x, f, blocks = slow.simulate(rng, n_trials=47, signal=1)
     design, within = FeatureDesign(f, blocks), pdist(blocks[:, None]) == 0
-    design.counted_pairs = counted = rng.random(within.sum()) < 0.6
+    design.pair_strata = strata = rng.integers(-1, 3, within.sum())
+    counted = strata >= 0
     result = feature_rsa(x, design, FeatureModel(rdm_centering=centering, return_rdm_vectors=True, **FIXED))
     folds = slow_folds(x, f, blocks, "centered")
     rdms = np.array([np.concatenate([slow.fold_rdm(fold, centering) for fold in side]) for side in folds])
+    means = np.column_stack([rdms[:, strata == stratum].mean(axis=1) for stratum in strata])
+    rdms += rdms[:, counted].mean(axis=1, keepdims=True) - means
     expected = slow.metrics(*folds)
     expected[3] = spearmanr(*rdms[:, counted])[0]
     assert_close(result.scores[list(METRICS)].iloc[0], expected, rtol=0, atol=1e-10)

@@ -28,8 +28,9 @@ class Design:
     default_standardize = "scale"
     #: Whether the features were z-scored over all rows, so that a training set need only centre them.
     is_scaled = False
-    #: Which within-fold pairs count for ``rdm_correlation``, fold after fold in pdist order. None is all.
-    counted_pairs: np.ndarray | None = None
+    #: For each within-fold pair, fold after fold in pdist order: its stratum, or -1 if it does not count.
+    #: ``rdm_correlation`` then compares distances about the means of their strata.
+    pair_strata: np.ndarray | None = None
 
     def __init__(self, features: Any, splitter: Splitter) -> None:
         self.feature_names = list(features.columns) if isinstance(features, pd.DataFrame) else None

@@ -7,13 +7,14 @@ from scipy.linalg import svd, svdvals
 
 from nipype_rsa.core.design.feature_design import Design
 from nipype_rsa.core.design.films import GAP_SECONDS, MomentRows
-from nipype_rsa.core.design.splitter import Splitter
+from nipype_rsa.core.design.splitter import Fold, Splitter
 from nipype_rsa.core.errors import InputError
 from nipype_rsa.core.labels import group_means, in_order_seen
-from nipype_rsa.core.numeric.pairs import by_pair
+from nipype_rsa.core.numeric.pairs import all_pairs
 from nipype_rsa.core.trials.delays import TimedFeatures, delayed
 
 _N_ROTATIONS = 40
+_RISE_SECONDS = 12.0
 
 
 class FilmDesign(Design):
@@ -40,7 +41,7 @@ class FilmDesign(Design):
         is_constant = spreads <= 1e-12 * np.tile(sizes, len(lags) or 1)
         features[:, is_constant] = 0
         super().__init__(features / np.where(is_constant, 1, spreads) if self.is_scaled else features, splitter)
-        self.counted_pairs = _far_pairs(splitter)
+        self.pair_strata = _pair_strata(rows, splitter.folds)
 
 
 def _responses(rows: MomentRows, samples: Mapping[str, TimedFeatures], hrf: str, lags: Sequence[float]) -> np.ndarray:
@@ -101,14 +102,20 @@ def _check_times(film: str, samples: TimedFeatures, times: np.ndarray) -> None:
         )
 
 
-def _far_pairs(splitter: Splitter) -> np.ndarray:
-    """Which within-fold pairs are far apart in time. The others are alike in any features, and in any patterns."""
-    schedule, counted = splitter.rows.schedule, []
-    for fold in splitter.folds:
-        around = schedule.around(min(schedule.trials_within(GAP_SECONDS), len(fold.test) // 4))[fold.test]
-        places = np.searchsorted(fold.test, around).clip(max=len(fold.test) - 1)
-        rows, columns = np.nonzero(fold.test[places] == around)
-        is_far = np.ones((len(fold.test), len(fold.test)), dtype=bool)
-        is_far[rows, places[rows, columns]] = False
-        counted.append(by_pair(is_far))
-    return np.concatenate(counted)
+def _pair_strata(rows: MomentRows, folds: Sequence[Fold]) -> np.ndarray:
+    """Any features, and any patterns, are alike at near moments, and depend on the lag and on being in one film.
+
+    Both also differ while the response rises at a film's start. Near pairs do not count, and the rest is a stratum.
+    """
+    films, schedule, strata = in_order_seen(rows.films).codes, rows.schedule, []
+    n_rising = schedule.trials_within(_RISE_SECONDS)
+    stages = np.minimum(rows.times // rows.t_r, n_rising).clip(0).astype(np.int64)
+    for fold in folds:
+        first, second = fold.test[all_pairs(len(fold.test))]
+        lags, reach = second - first, min(schedule.trials_within(GAP_SECONDS), len(fold.test) // 4)
+        same_run = schedule.runs[first] == schedule.runs[second]
+        # A rotation makes a run's ends neighbours.
+        is_near = same_run & (np.minimum(lags, np.bincount(schedule.runs)[schedule.runs[first]] - lags) <= reach)
+        own = (2 * lags * same_run + (films[first] == films[second])) * (n_rising + 1)
+        strata.append(np.where(is_near, -1, own + np.minimum(stages[first], stages[second])))
+    return np.concatenate(strata)

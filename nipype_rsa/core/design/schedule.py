@@ -73,14 +73,14 @@ class Schedule:
     @cached_property
     def blocks(self) -> list[np.ndarray] | None:
         """If the order varies, but keeps the same stimuli together: those."""
-        if self.has_one_order or self.families_share_stimuli:
+        if self.has_one_order or self.families_share_stimuli or not self.neighbours_recur:
             return None
         cuts = [_block_starts(*family) for family in zip(self.sequences, self._families, strict=True)]
         if all(cuts):
             blocks = [
                 part for own, starts in zip(self.sequences, cuts, strict=True) for part in np.split(own, starts[1:])
             ]
-        elif self.n_stimuli <= MOST_CLUSTERED and self.neighbours_recur and len(set(map(len, self.clusters))) == 1:
+        elif self.n_stimuli <= MOST_CLUSTERED and len(set(map(len, self.clusters))) == 1:
             blocks = self.clusters
         else:
             return None

@@ -73,7 +73,7 @@ class Engine:
 
     @property
     def _pairs(self) -> FoldPairs:
-        return FoldPairs(self._sizes, self.model.rdm_centering, self.design.counted_pairs)
+        return FoldPairs(self._sizes, self.model.rdm_centering, self.design.pair_strata)
 
     @property
     def _chunk_entries(self) -> int:

@@ -7,6 +7,8 @@ import numpy as np
 from nipype_rsa.core.design.feature_design import Design
 from nipype_rsa.core.design.films import DRIFT_SECONDS, MomentRows
 from nipype_rsa.core.design.folds import by_block, by_stretch
+from nipype_rsa.core.design.rows import StimulusRows
+from nipype_rsa.core.design.schedule import part_codes
 from nipype_rsa.core.design.splitter import Splitter
 from nipype_rsa.core.encoding.basis import decompose
 from nipype_rsa.core.errors import InputError
@@ -23,7 +25,10 @@ from nipype_rsa.core.inference.exchangeability import (
 )
 from nipype_rsa.core.inference.relabelling import Exchange, Relabelling
 from nipype_rsa.core.labels import equal_rows, in_order_seen
+from nipype_rsa.core.numeric.pairs import all_pairs
 from nipype_rsa.core.numeric.scaling import standardize
+
+_FAR_LAG = 12
 
 
 class FeatureOrder:
@@ -58,6 +63,21 @@ class FeatureOrder:
         if exchange.follows_order:
             return by_stretch(splitter, exchange.parts)
         return by_block(splitter, exchange.parts) if len(exchange.parts) > 1 else splitter
+
+    def pair_strata(self, splitter: Splitter) -> np.ndarray | None:
+        """Where neighbours have similar features, noise alone makes RDMs agree. Pairs then count within their lag."""
+        if abs(self._ties.order) <= CLEARLY_TIED:
+            return None
+        places = np.argsort(np.argsort(self._schedule.runs, kind="stable"))
+        if isinstance(self._rows, StimulusRows):
+            exchange = self._exchange("auto")
+            places = np.argsort(np.concatenate(exchange.parts))
+            if not exchange.follows_order:
+                places = _FAR_LAG * part_codes(exchange.parts)
+        first, second = places[
+            np.concatenate([fold.test[all_pairs(len(fold.test))] for fold in splitter.folds], axis=1)
+        ]
+        return np.minimum(np.abs(first - second), _FAR_LAG)
 
     @cached_property
     def _by_stimulus(self) -> np.ndarray:

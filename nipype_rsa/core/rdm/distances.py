@@ -27,7 +27,13 @@ class Distances:
     """A metric and the layout of the trials, checked against each other and ready for any patterns."""
 
     def __init__(
-        self, conditions: Labels, blocks: Labels | None, metric: str, noise: Any, exclude_same_block: bool
+        self,
+        conditions: Labels,
+        blocks: Labels | None,
+        metric: str,
+        noise: Any,
+        exclude_same_block: bool,
+        centre_blocks: bool = False,
     ) -> None:
         if metric not in DISTANCES:
             raise InputError(f"metric must be one of {', '.join(DISTANCES)}; got {metric!r}")
@@ -37,6 +43,7 @@ class Distances:
         if blocks is None and (metric == "crossnobis" or exclude_same_block):
             raise InputError(f"{'crossnobis' if metric == 'crossnobis' else 'exclude_same_block'} needs blocks")
         self.conditions, self.blocks, self.metric = conditions, blocks, metric
+        self._centred = blocks.rows() if blocks and centre_blocks else []
         self.n_trials, self.n_pairs = len(conditions.codes), n_pairs(conditions.n_distinct)
         self.cells = RunCells(conditions, blocks) if blocks and metric == "crossnobis" else None
         self.exclude_same_block = exclude_same_block and not self.cells
@@ -53,7 +60,8 @@ class Distances:
 
     def settings(self) -> dict[str, Any]:
         noise = self.noise or "none"
-        return {"rdm_metric": self.metric, "rdm_noise": noise, "exclude_same_block": self.exclude_same_block}
+        settings = {"rdm_metric": self.metric, "rdm_noise": noise, "exclude_same_block": self.exclude_same_block}
+        return settings | ({"rdm_centered_runs": True} if self._centred else {})
 
     def check(self, regions: Regions) -> None:
         if self._covariance is not None and len(self._covariance) != regions.n_columns:
@@ -85,6 +93,8 @@ class Distances:
         def compute(positions: np.ndarray) -> None:
             chunk = load_chunk(patterns, regions, positions, [np.arange(self.n_trials)])
             n_voxels[positions] = chunk.n_voxels
+            for trials in self._centred:
+                chunk.values[:, trials] -= chunk.values[:, trials].mean(axis=1, keepdims=True)
             for batch in self._batches(chunk):
                 use(*batch)
 

@@ -18,6 +18,9 @@ from nipype_rsa.core.rdm.distances import Distances, can_estimate_noise
 from nipype_rsa.core.regions.chunks import as_patterns
 from nipype_rsa.core.regions.column_sets import Regions
 
+# The mean of a run with fewer conditions is mostly their own patterns.
+_MIN_TO_CENTRE = 4
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RDMs:
@@ -142,4 +145,7 @@ def study_distances(conditions: Labels, runs: Labels, options: RDMOptions) -> Di
     noise = options.rdm_noise
     if noise is None and metric in ("mahalanobis", "crossnobis"):
         noise = "diagonal" if can_estimate_noise(conditions, runs if metric == "crossnobis" else None) else None
-    return Distances(conditions, runs, metric, None if noise == "none" else noise, runs.n_distinct > 1)
+    # A mean of more trials is nearer to the response that all share, and so to every other mean.
+    is_uneven = not options.rdm_metric and metric == "correlation" and bool(np.ptp(np.bincount(conditions.codes)))
+    centre = is_uneven and min(len(set(conditions.codes[trials])) for trials in runs.rows()) >= _MIN_TO_CENTRE
+    return Distances(conditions, runs, metric, None if noise == "none" else noise, runs.n_distinct > 1, centre)

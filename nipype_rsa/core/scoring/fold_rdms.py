@@ -21,8 +21,8 @@ class FoldPairs(NamedTuple):
     #: The number of rows in each fold.
     sizes: np.ndarray
     centering: str = "none"
-    #: Which pairs count. None is all.
-    counted: np.ndarray | None = None
+    #: As `Design.pair_strata`.
+    strata: np.ndarray | None = None
 
     @property
     def total(self) -> int:
@@ -83,6 +83,20 @@ def _sum_by_row(by_pair: np.ndarray, sums: np.ndarray) -> None:
             others[j] += values[j]
         sums[i] += total
         first += len(others)
+
+
+@kernel
+def level_strata(distances: np.ndarray, strata: np.ndarray) -> None:
+    """Give all strata of each row of distances the same mean, in place. Pairs in no stratum become NaN."""
+    for row in distances:
+        totals, sizes = np.zeros(strata.max() + 1), np.zeros(strata.max() + 1)
+        for pair, stratum in enumerate(strata):
+            if stratum >= 0 and not np.isnan(row[pair]):
+                totals[stratum] += row[pair]
+                sizes[stratum] += 1
+        shifts = totals.sum() / sizes.sum() - totals / sizes
+        for pair, stratum in enumerate(strata):
+            row[pair] += shifts[stratum] if stratum >= 0 else np.nan
 
 
 @kernel

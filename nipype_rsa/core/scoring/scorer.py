@@ -12,7 +12,7 @@ from nipype_rsa.core.numeric.pairs import n_pairs
 from nipype_rsa.core.numeric.scaling import CONSTANT
 from nipype_rsa.core.options.metrics import METRICS
 from nipype_rsa.core.regions.column_sets import Regions
-from nipype_rsa.core.scoring.fold_rdms import FoldPairs, rank_correlations
+from nipype_rsa.core.scoring.fold_rdms import FoldPairs, level_strata, rank_correlations
 from nipype_rsa.core.scoring.influence import GroupSums
 from nipype_rsa.core.scoring.matching import N_TRIAL_VALUES, Matches, Prediction, match
 from nipype_rsa.core.scoring.scales import Scale
@@ -63,9 +63,6 @@ class Scorer:
             total += part
         if by_trial is not None:
             self._by_group.add(by_trial, self._groups[self._n_folds])
-        if self._pairs.counted is not None and len(self.distances):
-            own = slice(self._n_pairs, self._n_pairs + n_pairs(n_test))
-            np.copyto(self.distances[:, :, own], np.nan, where=~self._pairs.counted[own])
         if "moments" in self._needs:
             if not self._n_folds:
                 # Sums are taken about the first fold's mean, so that a large baseline costs no precision.
@@ -74,6 +71,8 @@ class Scorer:
         self._n_folds += 1
         self._n_rows += n_test
         self._n_pairs += n_pairs(n_test)
+        if self._pairs.strata is not None and self.distances.size and self._n_folds == len(self._pairs.sizes):
+            level_strata(self.distances.reshape(-1, self._n_pairs), self._pairs.strata)
         return matches
 
     def scores(self) -> np.ndarray:
