@@ -29,11 +29,12 @@ CONTROLS = {
 def p_values(study, seed, **options):
     """For each test that the study allows, each region's p and family-wise p."""
     common = {"atlas": ATLAS, "random_seed": seed, "progress": False, "n_permutations": 19} | options
+    own = {"alignment_draws": 199} | common | study.options
     if study.is_film:
         timing = {"events": study.trials, "repetition_time": T_R, "start_time": 0}
-        scores = nr.analyze_time_series(study.patterns, study.features, **timing, **common, **study.options).scores
+        scores = nr.analyze_time_series(study.patterns, study.features, **timing, **own).scores
     else:
-        scores = nr.analyze(study.patterns, study.trials, study.features, **common, **study.options).scores
+        scores = nr.analyze(study.patterns, study.trials, study.features, **own).scores
     found = {name: scores[[f"p_{name}", f"pfwe_{name}"]].to_numpy() for name in METRICS if f"p_{name}" in scores}
     if study.is_film or study.options or options.get("permutation_scheme") == "predictions":
         return found

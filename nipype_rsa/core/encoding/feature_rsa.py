@@ -97,13 +97,14 @@ class FeatureRSA(Analysis):
         setup = table.n_splits * (3e-4 + (4 * n * n_features * rank + 10 * rank**3) / FLOPS)
         projecting = n_voxels * (5e-7 + 4 * (rank if table.cells else n) * rank / FLOPS)
         fitting = table.n_splits * (projecting + self.engine.estimator.operations(regions) / FLOPS)
-        scoring = self.engine.total_pairs * (2.5e-8 * len(regions) + 12 * n_entries / FLOPS)
+        matching, ranking = self.engine.total_pairs * np.array([12 * n_entries / FLOPS, 2.5e-8 * len(regions)])
         if self.model.score_on == "whitened":
             sides = np.minimum(regions.sizes, n).astype(np.float64)
             fitting += len(self.design.folds) * (20 * sides**3 + 4 * n * sides * regions.sizes).sum() / FLOPS
-        linear = all(METRICS[name].needs == "matches" for name in self.tested)
+        needs = {METRICS[name].needs for name in self.tested}
+        scoring = matching + ranking if "distances" in needs else matching * (0.4 if "ranks" in needs else 0.1)
         aligning = self.alignment.seconds(regions) if self.alignment else 0
-        return Cost(setup, fitting + scoring + aligning, setup + fitting + scoring * (0.2 if linear else 1))
+        return Cost(setup, fitting + matching + ranking + aligning, setup + fitting + scoring)
 
     def observe(
         self, patterns: Any, regions: Regions, draws: range, workers: Workers, collectors: Sequence[Collector] = ()
