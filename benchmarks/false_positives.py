@@ -1,6 +1,6 @@
 """How often each default test gives p ≤ 0.05 when the features are unrelated to the patterns, and when they are not.
 
-    python benchmarks/false_positives.py [--data-sets 1000] [--only WORDS]
+    python -m benchmarks.false_positives [--data-sets 1000] [--only WORDS]
 
 It prints the tables of docs/validity.md. The designs are in `null_designs.py`.
 """
@@ -10,9 +10,9 @@ import warnings
 from collections import defaultdict
 
 import numpy as np
-from null_designs import ATLAS, DESIGNS, T_R
 
 import nipype_rsa as nr
+from benchmarks.null_designs import ATLAS, DESIGNS, T_R
 
 SEED = 2027
 EFFECT = 0.3
@@ -51,6 +51,7 @@ def count_significant(design, n_data_sets, effect=0.0, **options):
     for number in range(n_data_sets):
         study = design(np.random.default_rng([SEED, number]), effect)
         for name, p in p_values(study, number, **options).items():
+            assert not np.isnan(p).any(), f"{name} has no p-value in data set {number}"
             counts[name] += [p[0, 0] <= 0.05, p[1, 0] <= 0.05, (p[:, 1] <= 0.05).any()]
     return counts
 

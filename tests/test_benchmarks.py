@@ -52,18 +52,6 @@ def test_a_private_name_is_noticed(source):
     assert len(private_names(source)) == 1
 
 
-@pytest.mark.parametrize(("cv", "n_refused"), [("auto", 0), ("stimulus", 2)])
-def test_the_participant_simulation_runs_and_counts_refusals_apart(cv, n_refused):
-    scenario = false_positives.NULLS[f"LSS, mini-blocks, `--cv {cv}`"]
-    assert false_positives.count_significant(*scenario, 2)[1] == n_refused
-
-
-def test_the_participant_simulation_counts_findings():
-    scenario = false_positives.OTHERS["Power: features explain 8% of the variance"]
-    counts, _ = false_positives.count_significant(*scenario, 2)
-    assert (counts[:, :3] == 2).all()
-
-
 def test_the_group_simulation_runs():
     counts = group_false_positives.count_significant(shared=1.0, own_order=False, n_studies=1)
     # Our p-value is the larger of two, one of which is that of sign flips.

@@ -10,6 +10,7 @@ import pytest
 from scipy.stats import binom
 
 import nipype_rsa as nr
+from benchmarks import false_positives, null_designs
 from tests.core.nulls import ATLAS, N_FEATURES, N_RUNS, N_VOXELS, PER_RUN, make_features, scan
 
 SEED, ALPHA = 2027, 0.05
@@ -17,17 +18,18 @@ N_TRIALS = N_RUNS * PER_RUN
 #: The times that a stimulus is shown, the number of consecutive stimuli with similar features, and the studies to run.
 DESIGNS = {"each stimulus once": (1, 1, 20), "mini-blocks": (1, 4, 20), "each stimulus twice": (2, 1, 40)}
 N_GROUP_STUDIES, N_PARTICIPANTS = 10, 6
-METRICS = "pattern_correlation", "pattern_discrimination", "pattern_rank_percentile", "rdm_correlation"
+METRICS = "pattern_correlation", "pattern_discrimination", "pattern_rank_percentile", "rdm_correlation", "alignment"
 #: The least and the most of all regions that may be significant. The regions of a study share its features and draws,
-#: which makes their RDM correlations rise and fall together, and so that rate is less precise.
-LIMITS = dict.fromkeys(METRICS[:3], (0.025, 0.075)) | {"rdm_correlation": (0.005, 0.1)}
+#: which makes their scores over pairs rise and fall together, and so those rates are less precise.
+LIMITS = dict.fromkeys(METRICS[:3], (0.025, 0.075)) | dict.fromkeys(METRICS[3:], (0.005, 0.1))
 #: A group's p-value is the larger of two, and so is conservative.
 GROUP_LIMITS = {metric: (least / 2, most) for metric, (least, most) in LIMITS.items()}
 
 
 def analyze(participant, features, seed, **options):
     """With 19 draws, a p-value of 0.05 is the least, and a valid test gives it one time in 20."""
-    return nr.analyze(*participant, features, ATLAS, n_permutations=19, random_seed=seed, progress=False, **options)
+    draws = {"n_permutations": 19, "alignment_draws": 19, "random_seed": seed}
+    return nr.analyze(*participant, features, ATLAS, progress=False, **draws, **options)
 
 
 def faults(studies, limits):
@@ -79,6 +81,20 @@ def test_the_default_test_holds_its_level_and_shuffling_predictions_does_not(des
     data = null_participant(*DESIGNS[design])
     assert faults(null_studies(*data), LIMITS) == {}
     assert_too_liberal(null_studies(*data, permutation_scheme="predictions"), LIMITS)
+
+
+@pytest.mark.parametrize("design", null_designs.DESIGNS)
+def test_every_ordinary_design_is_tested_and_few_null_studies_are_significant(design):
+    n_studies = 12
+    counts = false_positives.count_significant(null_designs.DESIGNS[design], n_studies)
+    assert set(METRICS) <= set(counts)
+    assert np.max(list(counts.values())) <= binom.ppf(0.9999, n_studies, ALPHA)
+
+
+@pytest.mark.parametrize("design", [name for name, scheme in false_positives.CONTROLS.items() if scheme == "free"])
+def test_free_draws_fail_where_neighbours_are_alike(design):
+    counts = false_positives.count_significant(null_designs.DESIGNS[design], 12, permutation_scheme="free")
+    assert counts["standard"].max() > binom.ppf(0.9999, 12, ALPHA) < counts["alignment"].max()
 
 
 def test_the_group_test_holds_its_level_and_sign_flips_alone_do_not():

@@ -4,7 +4,7 @@ import pytest
 
 from nipype_rsa import AnalysisWarning, FeatureDesign, FeatureModel, InputError, feature_rsa
 from nipype_rsa.core.design.feature_design import Design
-from nipype_rsa.core.design.folds import choose_splitters
+from nipype_rsa.core.design.folds import choose_splitter
 from nipype_rsa.core.design.rows import RowPatterns, Trials
 from nipype_rsa.core.encoding.feature_rsa import FeatureRSA
 from nipype_rsa.core.labels import as_labels
@@ -13,7 +13,7 @@ from nipype_rsa.core.options.steps import FoldOptions, PermutationOptions
 
 def plan(stimuli, runs, seed=0, **options):
     trials = Trials(as_labels(stimuli, len(runs), ""), as_labels(runs, len(runs), ""))
-    return choose_splitters(trials, FoldOptions(**options), seed)[0]
+    return choose_splitter(trials, FoldOptions(**options), seed)
 
 
 def design_of(splitter, features):
@@ -64,15 +64,6 @@ def test_rows(rng, normalization):
     expected = {"center": centred, "zscore": centred / by_run.transform("std"), "none": x}[normalization]
     rows = RowPatterns(x.to_numpy(), plan(stimuli, runs, run_normalization=normalization).rows)
     np.testing.assert_allclose(rows.read_columns(np.arange(4)).T, expected.groupby(stimuli).mean(), atol=1e-12)
-
-
-@pytest.mark.parametrize(("size", "cause"), [(4, "the order of trials"), (20, "the runs")])
-def test_stimulus_folds_refuse_features_tied_to_the_schedule(rng, size, cause):
-    features = pd.DataFrame(rng.standard_normal((80, 8)) + 2 * rng.standard_normal((80 // size, 8)).repeat(size, 0))
-    design = design_of(plan(np.arange(80), np.arange(80) // 20, cv="stimulus"), features)
-    with pytest.raises(InputError, match=f"tied to {cause}"):
-        FeatureRSA(design, FeatureModel(), PermutationOptions())
-    assert FeatureRSA(design, FeatureModel(), PermutationOptions(9, "within")).relabelling.scheme == "within"
 
 
 @pytest.mark.parametrize("seed", range(60))

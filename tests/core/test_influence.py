@@ -96,7 +96,7 @@ def test_a_study_has_it_for_every_score(rng):
     trials, features = pd.DataFrame({"stimulus": stimuli, "run": runs}), pd.DataFrame(f).rename_axis("stimulus")
     result = analyze(x, trials, features, np.repeat([1, 2], [10, 2]))
     empty = ~np.isin(np.arange(N_STIMULUS_GROUPS), FeatureDesign(f, np.arange(18) // 6).rows.groups)
-    assert list(result.influence) == [*METRICS, "reliability"] and empty.any()
+    assert list(result.influence) == ["alignment", *METRICS, "reliability"] and empty.any()
     for values in result.influence.values():
         assert values.shape == (2, N_STIMULUS_GROUPS) and values.dtype == np.float32
         assert abs(values[0].sum()) < 1e-6 and np.array_equal(values[0] == 0, empty)

@@ -20,7 +20,7 @@ def analysis(design, scheme="auto", model=RIDGE, seed=0):
     return FeatureRSA(design, model, PermutationOptions(50, scheme, METRICS, seed))
 
 
-@pytest.mark.parametrize("scheme", ["free", "within", "circular"])
+@pytest.mark.parametrize("scheme", ["free", "within", "circular", "stretches"])
 @pytest.mark.parametrize("method", ["ridge", "pls", "pca", "glmnet"])
 def test_a_draw_is_the_whole_analysis_again(rng, scheme, method):
     x, f, blocks = simulate(rng, signal=1)
@@ -40,7 +40,7 @@ def test_a_draw_is_the_whole_analysis_again(rng, scheme, method):
     assert [name for name in narrow.scores if name.startswith("p_")] == ["p_pattern_discrimination"]
 
 
-@pytest.mark.parametrize("scheme", ["free", "within", "circular", "predictions"])
+@pytest.mark.parametrize("scheme", ["free", "within", "circular", "stretches", "predictions"])
 def test_draws_do_not_depend_on_how_they_are_split(rng, scheme, monkeypatch):
     x, f, blocks = simulate(rng)
     tested, regions = analysis(FeatureDesign(f, blocks), scheme), Regions.from_labels(np.arange(12) % 2 + 1)
@@ -60,7 +60,7 @@ def test_draws_follow_stimulus_ids_and_keep_trials_together(rng):
         design = FeatureDesign(features[shown], np.arange(36) // 12, ids[shown])
         relabelling = analysis(design, "free").relabelling
         pairs = set(zip(shown, design.rows.stimuli.names[relabelling.draw(5)].astype(int), strict=True))
-        given.append((pairs, relabelling.settings(1)["draws_id"]))
+        given.append((pairs, relabelling.settings()["draws_id"]))
     assert given[0] == given[1]
     assert len(given[0][0]) == 12
 
@@ -70,23 +70,6 @@ def test_within_and_circular_stay_in_their_runs(rng):
     within, circular = (analysis(FeatureDesign(f, blocks), s).relabelling.draw(1) for s in ("within", "circular"))
     assert (blocks[within] == blocks).all() and (within != np.arange(48)).any()
     assert (np.diff(circular.reshape(4, 12)) % 12 == 1).all() and (blocks[circular] == blocks).all()
-
-
-def test_auto_follows_the_design(rng):
-    blocks, f = np.arange(96) // 24, rng.standard_normal((96, 8))
-    by_run, by_order = f + rng.standard_normal((4, 8))[blocks], f + 2 * rng.standard_normal((24, 8)).repeat(4, axis=0)
-    chosen = [analysis(FeatureDesign(features, blocks)).relabelling.scheme for features in (f, by_run, by_order)]
-    assert chosen == ["free", "within", "circular"]
-    with pytest.raises(InputError, match=r"tied to the order .* the folds cut across runs"):
-        analysis(FeatureDesign(by_order, np.arange(96) % 4, runs=blocks))
-    repeated = FeatureDesign(np.tile(by_order[:24], (4, 1)), blocks, np.arange(96) % 24)
-    for scheme in ("auto", "circular"):
-        with pytest.raises(InputError, match="both trained on and tested"):
-            analysis(repeated, scheme)
-    with pytest.raises(InputError, match="repeat across runs"):
-        stimuli = np.append(np.arange(92), np.arange(4))
-        analysis(FeatureDesign(by_order[stimuli], blocks, stimuli, hold_out_stimuli=True))
-    assert analysis(repeated, "free").relabelling.scheme == "free"
 
 
 def test_ambiguous_and_tiny_designs(rng):

@@ -11,6 +11,7 @@ from nipype_rsa.core.design.splitter import Fold, Splitter
 from nipype_rsa.core.errors import InputError
 from nipype_rsa.core.labels import group_means, in_order_seen
 from nipype_rsa.core.numeric.pairs import all_pairs
+from nipype_rsa.core.numeric.scaling import standardize
 from nipype_rsa.core.trials.delays import TimedFeatures, delayed
 
 _N_ROTATIONS = 40
@@ -66,25 +67,26 @@ def _cleaned(features: np.ndarray, rows: MomentRows, confounds: np.ndarray) -> n
     """
     by_volume = features[rows.row_of_trial.codes]
     for volumes in rows.trials.runs.rows():
-        own, basis = by_volume[volumes], confounds[volumes]
-        own -= own.mean(axis=0)
-        spreads = own.std(axis=0)
-        z_scores = own / np.where(spreads > 1e-12 * np.abs(by_volume[volumes]).max(axis=0), spreads, np.inf)
-        by_volume[volumes] -= basis @ _beyond_chance(basis, z_scores) @ (basis.T @ own)
+        by_volume[volumes] -= _beyond_chance(by_volume[volumes], confounds[volumes])
     return group_means(by_volume.T, rows.row_of_trial).T
 
 
-def _beyond_chance(basis: np.ndarray, z_scores: np.ndarray) -> np.ndarray:
-    """(n_confounds, n_confounds): takes the features' loadings on the confounds to the part of them to remove.
+def _beyond_chance(features: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """The part to remove of one run's features.
 
-    A direction that the features follow more closely than any of their rotations do is left at the rotations' mean.
+    It lies along the confounds that they follow more closely than any of their rotations do. Each feature keeps as much
+    of those as the rotations of its remainder have on average.
     """
     shifts = np.linspace(0.1 * len(basis), 0.9 * len(basis), _N_ROTATIONS).astype(np.int64)
-    by_chance = np.array([svdvals(np.roll(basis, shift, axis=0).T @ z_scores) for shift in shifts])
-    directions, sizes, _ = svd(basis.T @ z_scores, full_matrices=False)
-    beyond = sizes > by_chance.max(axis=0) + 1e-9
-    removed = 1 - by_chance.mean(axis=0)[beyond] / sizes[beyond]
-    return (directions[:, beyond] * removed) @ directions[:, beyond].T
+    z_scores, scaling = standardize(np.ascontiguousarray(features.T), np.arange(len(features)))
+    by_chance = np.max([svdvals(z_scores @ np.roll(basis, shift, axis=0)) for shift in shifts], axis=0)
+    _, sizes, directions = svd(z_scores @ basis, full_matrices=False)
+    followed = basis @ directions[sizes > by_chance + 1e-9].T
+    loadings = z_scores @ followed
+    explained = loadings @ followed.T
+    remainder, squares = z_scores - explained, (loadings**2).sum(axis=1)
+    kept = np.mean([((remainder @ np.roll(followed, shift, axis=0)) ** 2).sum(axis=1) for shift in shifts], axis=0)
+    return explained.T * (1 - np.sqrt(kept / np.where(squares > 0, squares, 1))) * scaling.sd
 
 
 def _mean_over_time(films: Sequence[TimedFeatures]) -> np.ndarray:

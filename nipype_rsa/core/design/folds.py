@@ -46,7 +46,7 @@ def by_block(dealt: Splitter, blocks: list[np.ndarray]) -> Splitter:
     """In place of stimulus folds that were dealt: folds of whole blocks, with two or more in each if they can be."""
     n_folds = min(_n_stimulus_folds(dealt), max(len(blocks) // 2, min(len(blocks), MIN_STIMULUS_FOLDS)))
     n = len(dealt.rows)
-    description = f"{n_folds} stimulus folds of {n} stimuli in {len(blocks)} blocks, as those have similar features"
+    description = f"{n_folds} stimulus folds of {n} stimuli in {len(blocks)} blocks, as those were shown together"
     folds = as_labels(1 + part_codes(blocks) * n_folds // len(blocks), n, "blocks")
     return Splitter(dealt.rows, folds, kind="stimulus", description=description)
 

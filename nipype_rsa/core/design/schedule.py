@@ -66,23 +66,12 @@ class Schedule:
     @cached_property
     def has_one_order(self) -> bool:
         """Whether neighbouring trials are, with few exceptions, neighbours in the `sequences`."""
-        places = np.argsort(np.concatenate(self.sequences))
-        steps = np.abs(places[self.neighbours[0]] - places[self.neighbours[1]])
-        return int(np.count_nonzero(steps == 1)) >= 0.75 * len(steps)
+        return int(np.count_nonzero(np.abs(self._steps) == 1)) >= 0.75 * len(self._steps)
 
     @cached_property
     def blocks(self) -> list[np.ndarray] | None:
         """If the order varies, but keeps the same stimuli together: those."""
-        if self.has_one_order or self.families_share_stimuli or not self.neighbours_recur:
-            return None
-        cuts = [_block_starts(*family) for family in zip(self.sequences, self._families, strict=True)]
-        if all(cuts):
-            blocks = [
-                part for own, starts in zip(self.sequences, cuts, strict=True) for part in np.split(own, starts[1:])
-            ]
-        elif self.n_stimuli <= MOST_CLUSTERED and len(set(map(len, self.clusters))) == 1:
-            blocks = self.clusters
-        else:
+        if self.families_share_stimuli or not (blocks := self._ordered_blocks() or self._shuffled_blocks()):
             return None
         first, second = part_codes(blocks)[self.neighbours]
         # Blocks of two, the smallest, hold half of all neighbours.
@@ -140,6 +129,31 @@ class Schedule:
             places = np.arange(len(trials))[:, None] + np.arange(-reach, reach + 1)
             around[trials] = self.stimuli[trials][places % len(trials)]
         return around
+
+    def _ordered_blocks(self) -> list[np.ndarray]:
+        """The stretches of the sequences that no run breaks, if most are blocks of a size that recurs."""
+        sequence = np.concatenate(self.sequences)
+        # A step of two is a lost trial.
+        ends = np.argsort(sequence)[self.neighbours[0, (self._steps < 1) | (self._steps > 2)]]
+        if not len(ends) or not self.neighbours_recur:
+            return []
+        blocks = np.split(sequence, np.union1d(ends + 1, np.cumsum(list(map(len, self.sequences))))[:-1])
+        sizes = np.array([len(block) for block in blocks])
+        return blocks if sizes[(sizes > 1) & (np.bincount(sizes)[sizes] >= 3)].sum() >= 0.7 * len(sequence) else []
+
+    def _shuffled_blocks(self) -> list[np.ndarray]:
+        if self.has_one_order or not self.neighbours_recur:
+            return []
+        cuts = [_block_starts(*family) for family in zip(self.sequences, self._families, strict=True)]
+        if all(cuts):
+            return [part for own, at in zip(self.sequences, cuts, strict=True) for part in np.split(own, at[1:])]
+        return self.clusters if self.n_stimuli <= MOST_CLUSTERED and len(set(map(len, self.clusters))) == 1 else []
+
+    @cached_property
+    def _steps(self) -> np.ndarray:
+        """How far along the sequences each trial is from the one before."""
+        before, after = np.argsort(np.concatenate(self.sequences))[self.neighbours]
+        return after - before
 
     def _closeness(self, stimuli: np.ndarray) -> csr_array:
         trials = np.concatenate(self._trials_of_runs)

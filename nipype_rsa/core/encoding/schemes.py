@@ -57,7 +57,7 @@ class FeatureOrder:
         """Stimulus folds leak when similar stimuli were shown close together. They then hold those out together."""
         splitter = self._design.splitter
         # Runs that are more alike than chance, as in a balanced design, leak nothing.
-        if splitter.kind != "stimulus" or max(abs(self._ties.order), self._ties.run) <= CLEARLY_TIED:
+        if splitter.kind != "stimulus" or not (self._neighbours_are_alike or self._ties.run > CLEARLY_TIED):
             return splitter
         exchange = self._exchange("auto")
         if exchange.follows_order:
@@ -66,7 +66,7 @@ class FeatureOrder:
 
     def pair_strata(self, splitter: Splitter) -> np.ndarray | None:
         """Where neighbours have similar features, noise alone makes RDMs agree. Pairs then count within their lag."""
-        if abs(self._ties.order) <= CLEARLY_TIED:
+        if not self._neighbours_are_alike:
             return None
         places = np.argsort(np.argsort(self._schedule.runs, kind="stable"))
         if isinstance(self._rows, StimulusRows):
@@ -91,6 +91,11 @@ class FeatureOrder:
     @cached_property
     def _ties(self) -> Ties:
         return measure_ties([self._similarity], self._schedule)
+
+    @property
+    def _neighbours_are_alike(self) -> bool:
+        """Blocks are made of stimuli that have something in common, however little the features show it."""
+        return bool(self._schedule.blocks) or abs(self._ties.order) > CLEARLY_TIED
 
     def _exchange(self, scheme: str) -> Exchange:
         if not isinstance(rows := self._rows, MomentRows):

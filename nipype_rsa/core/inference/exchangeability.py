@@ -78,7 +78,7 @@ def choose_exchange(
     if asked != "auto":
         return Exchange(asked, _split_by(schedule.run_sets if asked == "within" else no_strata))
     strata = no_strata if strata is None else strata
-    if schedule.has_one_order:
+    if schedule.has_one_order and not schedule.blocks:
         return _along_order([own[part] for own in schedule.sequences for part in _split_by(strata[own])])
     families = part_codes(schedule.sequences)
     if blocks := schedule.blocks:
