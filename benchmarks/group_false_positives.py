@@ -57,19 +57,19 @@ def refitted(design, **options):
 SLOW, TIED = (8.0, 10.0), (0.15, 0.4)
 DESIGNS = {
     "One order for all": Design(),
-    "One order; one participant loses a stimulus": Design(n_lost=1, n_losers=1),
+    "One order; one participant loses a stimulus": Design(n_lost=1, n_losers=1, share=0.3),
     "One order; each loses a stimulus": Design(n_lost=1),
     "One order; each loses a fifth of the trials": Design(n_lost=10),
     "An order each": Design(own_orders=True),
-    "An order each; trials 8 to 10 s apart": Design(own_orders=True, gaps=SLOW),
+    "An order each; trials 8 to 10 s apart": Design(own_orders=True, gaps=SLOW, share=0.3),
     "Mixed schemes": Design(own_orders=True, showings=(1, 2), options={"cv": "stimulus"}),
-    "No stimuli in common": Design(own_stimuli=True),
+    "No stimuli in common": Design(own_stimuli=True, share=0.3),
     "12 see one run of 60 in one order; autocorrelated features": Design(12, 60, 1, autocorrelation=TIED),
     "The same, and each loses a stimulus": Design(12, 60, 1, autocorrelation=TIED, n_lost=1),
     "Searchlight with TFCE; each loses a stimulus": Design(n_lost=1, kind="searchlight"),
     "Standard RSA; each loses a stimulus": Design(n_lost=1, kind="standard", tested=("model",)),
     "Standard RSA; 8 conditions, each loses one": Design(
-        n_stimuli=8, n_runs=4, showings=(4,), own_orders=True, n_lost=1, kind="standard", tested=("model",)
+        n_stimuli=8, showings=(4,), own_orders=True, n_lost=1, kind="standard", tested=("model",), share=0.3
     ),
     "Refitted; each loses a stimulus": refitted(Design(n_lost=1)),
     "Refitted; an order each, 8 to 10 s apart": refitted(Design(own_orders=True, gaps=SLOW)),
@@ -139,10 +139,12 @@ def analysed(design, patterns, trials, features, seed):
     return nr.analyze(image, trials, features, searchlight=3.1, mask=mask, **options)
 
 
-def one_study(result, study):
+def one_study(result, study, tested):
+    """Intervals are checked only where there is an effect, so a null study keeps just the tested scores."""
+    scores = result.scores.filter(["name", *tested]) if study < N_NULL else result.scores
     rows = np.split(np.arange(len(result.scores)), N_STUDIES)[study]
     null, influence = ({name: own[rows] for name, own in part.items()} for part in (result.null, result.influence))
-    return replace(result, scores=result.scores.iloc[rows], null=null, influence=influence)
+    return replace(result, scores=scores.iloc[rows], null=null, influence=influence)
 
 
 def simulate(design, n_studies):
@@ -151,7 +153,7 @@ def simulate(design, n_studies):
     for batch in range(-(-n_studies // N_NULL)):
         results = list(participants(design, batch))
         for study in range(N_STUDIES):
-            group = [one_study(result, study) for result in results]
+            group = [one_study(result, study, design.tested) for result in results]
             (null if study < N_NULL else real).append(nr.group_test(group).scores.reset_index(drop=True))
         # The control is uncorrected, so one call serves all studies.
         scores = nr.group_test(results, group_test="participants").scores
@@ -187,13 +189,15 @@ if __name__ == "__main__":
     parser.add_argument("--only", default="", help="the designs with these words in their names")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    print("| Study | Score | Uncorrected | FWE | FDR | Sign flips alone | Power | Coverage | Least coverage |")
-    print("|---" * 9 + "|")
+    print(
+        "| Study | Score | Studies | Uncorrected | FWE | FDR | Sign flips alone | Power | Coverage | Least coverage |"
+    )
+    print("|---" * 10 + "|")
     for name, design in DESIGNS.items():
         if arguments.only in name:
-            tables = simulate(design, round(design.share * arguments.studies))
+            tables = simulate(design, n_studies := round(design.share * arguments.studies))
             measures = [column.removeprefix("ci_low_") for column in tables[2].filter(like="ci_low_")]
-            least = min(coverage(tables[2], measure) for measure in measures)
+            least, worst = min((coverage(tables[2], measure), measure) for measure in measures)
             for column in design.tested:
                 cells = " | ".join(f"{1000 * rate:.0f}" for rate in (*rates(tables, column).values(), least))
-                print(f"| {name} | `{column}` | {cells} |", flush=True)
+                print(f"| {name} | `{column}` | {n_studies:,} | {cells}, `{worst}` |", flush=True)

@@ -25,7 +25,7 @@ _NO_INFLUENCE = (
     "for these stimuli only. To mend that, run the participant level again."
 )
 _SHUFFLED_PREDICTIONS = (
-    "Shuffled predictions do not show what these scores are by chance, so the p-values hold for these stimuli only. "
+    "Shuffled predictions do not show what the metrics are by chance, so their p-values hold for these stimuli only. "
     "Run the participant level again with --permutation-scheme auto."
 )
 
