@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy.stats import ttest_1samp
 
 import nipype_rsa as nr
 from nipype_rsa.reports.pages import participant_report
@@ -33,3 +34,14 @@ def test_the_group_level_and_the_reports_open_them(app, tmp_path):
     np.testing.assert_allclose(table(the(out, "group/*_metrics.tsv"))["mse"], np.mean(own, axis=0))
     assert table(the(out, "group/*desc-standard_rsa.tsv"))["ceiling_upper"].notna().all()
     assert "Feature RSA of semantic in two" in participant_report(out, "01")
+
+
+@pytest.mark.filterwarnings("ignore::nipype_rsa.AnalysisWarning")
+def test_their_group_test_pools_their_draws_and_has_intervals_over_participants():
+    paths = sorted(STORED.glob("sub-*/func/*pictures_space*_metrics.tsv"))
+    group, results, column = nr.group_test(paths), list(map(nr.load_result, paths)), "rdm_correlation"
+    scores, draws = np.array([one.scores[column] for one in results]), np.mean([one.null[column] for one in results], 0)
+    n_as_good = (draws >= scores.mean(axis=0)[:, None]).sum(axis=1)
+    np.testing.assert_allclose(group.scores[f"p_stimuli_{column}"], (1 + n_as_good) / (1 + draws.shape[1]))
+    np.testing.assert_allclose(group.scores[f"ci_low_{column}"], ttest_1samp(scores, 0).confidence_interval().low)
+    assert any("intervals hold for these stimuli only" in note for note in group.warnings)

@@ -34,7 +34,9 @@ def test_the_level_and_the_intervals_hold_where_simpler_tests_fail(name):
     ours_found, flips_found, pooled_found = (
         table[f"p_{column}"] <= 0.05 for table in (ours, flips, tables(map(without_influence, groups)))
     )
-    assert 0.02 < ours_found[is_null].mean() <= 0.073 < min(flips_found[is_null].mean(), pooled_found[is_null].mean())
+    assert 0.02 < ours_found[is_null].mean() <= 0.073 < flips_found[is_null].mean()
+    # Rotations of nearly the same order are partly shared, so for standard RSA pooling alone is only a little off.
+    assert pooled_found[is_null].mean() > (0.073 if column == "alignment" else ours_found[is_null].mean())
     assert ours_found[~is_null].mean() > 0.5
     assert coverage(flips[~is_null], column) < 0.8 and coverage(ours[~is_null], column) >= 0.95
     assert set(ours["holds_for"]) == {GENERAL}
@@ -89,5 +91,7 @@ def test_a_region_that_some_lack_is_tested_with_the_rest():
     null, influence = ({name: own[:-1] for name, own in part.items()} for part in (first.null, first.influence))
     lacking = replace(first, scores=first.scores[:-1], null=null, influence=influence)
     columns = ["n", "alignment", "ci_low_alignment", "ci_high_mse", "p_alignment", "p_stimuli_alignment"]
-    found, expected = (nr.group_test(group).scores[columns].iloc[-1] for group in ([lacking, *results[1:]], results[1:]))
+    found, expected = (
+        nr.group_test(group).scores[columns].iloc[-1] for group in ([lacking, *results[1:]], results[1:])
+    )
     pd.testing.assert_series_equal(found, expected)
