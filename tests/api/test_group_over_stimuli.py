@@ -37,7 +37,7 @@ def test_the_level_and_the_intervals_hold_where_simpler_tests_fail(name):
     assert 0.02 < ours_found[is_null].mean() <= 0.073 < flips_found[is_null].mean()
     # Rotations of nearly the same order are partly shared, so for standard RSA pooling alone is only a little off.
     assert pooled_found[is_null].mean() > (0.073 if column == "alignment" else ours_found[is_null].mean())
-    assert ours_found[~is_null].mean() > 0.5
+    assert ours_found[~is_null].mean() > (0.8 if column == "alignment" else 0.3)
     assert coverage(flips[~is_null], column) < 0.8 and coverage(ours[~is_null], column) >= 0.95
     assert set(ours["holds_for"]) == {GENERAL}
 

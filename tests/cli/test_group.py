@@ -76,8 +76,8 @@ def test_ceilings(analysed):
 @pytest.mark.usefixtures("no_reports")
 def test_without_draws_or_with_other_settings(app, example, tmp_path):
     assert "participant level first" in app(example, tmp_path, level="group", status=1)
-    app(example, tmp_path, *flags(example))
-    assert "--n-permutations 1000" in app(example, tmp_path, level="group")
+    app(example, tmp_path, *flags(example, "--alignment-draws", "0"))
+    assert "--alignment-draws 1000" in app(example, tmp_path, level="group")
     assert not group_table(tmp_path, "model-semantic_metrics.tsv").filter(regex="^p(fwe)?_").size
     app(example, tmp_path, "--group-test", "participants", level="group")
     found = group_table(tmp_path, "model-semantic_metrics.tsv")
@@ -86,7 +86,7 @@ def test_without_draws_or_with_other_settings(app, example, tmp_path):
         "these stimuli only",
         False,
     )
-    app(example, tmp_path, *flags(example, "--participant-label", "02", "--hrf", "spm"))
+    app(example, tmp_path, *flags(example, "--participant-label", "02", "--hrf", "spm", "--alignment-draws", "0"))
     assert "hrf is glover for sub-01 but spm for sub-02" in app(example, tmp_path, level="group", status=1)
 
 
@@ -107,7 +107,7 @@ def test_group_maps(app, analysed, tmp_path):
     )
     app(study, tmp_path / "out", level="group")
     labels = nib.load(study / ATLAS).get_fdata()
-    for measure in ("patterndiscrimination", "standardrsa"):
+    for measure in ("alignment", "patterndiscrimination", "standardrsa"):
         pfwe = nib.load(
             the(tmp_path, f"out/group/*_model-semantic_meas-{measure}_stat-pfwe_statmap.nii.gz")
         ).get_fdata()
@@ -131,9 +131,9 @@ def test_reports_in_a_browser(analysed, name):
         page.on("request", lambda request: request.url.startswith(("file:", "data:")) or events.append(request.url))
         page.goto((analysed[1] / name).as_uri())
         first = page.locator("table").first
-        first.get_by_role("button", name="Rank").click()
-        ranks = [float(text) for text in first.locator("td:nth-child(2)").all_inner_texts()]
-        assert ranks == sorted(ranks) and len(ranks) == 6
+        first.get_by_role("button", name="Alignment").click()
+        shown = [float(text) for text in first.locator("td:nth-child(2)").all_inner_texts()]
+        assert shown == sorted(shown) and len(shown) == 6
         assert sorted(first.locator("td:first-child").all_inner_texts()) == sorted(NAMES)
         assert page.evaluate("document.images.length > 4 && [...document.images].every(image => image.naturalWidth)")
         text = page.inner_text("main")
