@@ -42,6 +42,15 @@ def test_one_order_is_cut_in_three_places_at_most_even_if_trials_are_lost(rng, n
     assert (np.abs(np.diff(places)) != 1).sum(axis=1).max() <= 3 and len(np.unique(draws, axis=0)) > 190
 
 
+@pytest.mark.parametrize("n_runs", [1, 5])
+def test_a_sequence_is_cut_between_its_mini_blocks(rng, n_runs):
+    block = np.arange(27 * n_runs) // 3
+    features = rng.standard_normal((9 * n_runs, 30))[block] + 0.2 * rng.standard_normal((len(block), 30))
+    exchange, draws = drawn(np.arange(len(block)).reshape(n_runs, 27), features)
+    assert exchange.scheme == ("circular" if n_runs > 1 else "stretches") and len(np.unique(draws, axis=0)) > 100
+    assert (np.sort(draws) == np.arange(len(block))).all() and not np.ptp(block[draws].reshape(-1, 3), axis=1).any()
+
+
 def test_runs_of_their_own_stimuli_are_rotated_despite_a_catch_trial_in_each(rng):
     orders = [np.insert(np.arange(20 * run, 20 * run + 20), 7, 120) for run in range(6)]
     exchange, draws = drawn(orders, rng.standard_normal((121, 4)))

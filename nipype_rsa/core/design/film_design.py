@@ -15,6 +15,8 @@ from nipype_rsa.core.numeric.scaling import standardize
 from nipype_rsa.core.trials.delays import TimedFeatures, delayed
 
 _N_ROTATIONS = 40
+# What is kept of a confound is unrelated to the rest of the feature, unlike a share by chance, and so counts for less.
+_MARGIN = 1.5
 _RISE_SECONDS = 12.0
 
 
@@ -74,8 +76,8 @@ def _cleaned(features: np.ndarray, rows: MomentRows, confounds: np.ndarray) -> n
 def _beyond_chance(features: np.ndarray, basis: np.ndarray) -> np.ndarray:
     """The part to remove of one run's features.
 
-    It lies along the confounds that they follow more closely than any of their rotations do. Each feature keeps as much
-    of those as the rotations of its remainder have on average.
+    It lies along the confounds that they follow more closely than any of their rotations do. Each feature keeps about as
+    much of those as the rotations of its remainder have.
     """
     shifts = np.linspace(0.1 * len(basis), 0.9 * len(basis), _N_ROTATIONS).astype(np.int64)
     z_scores, scaling = standardize(np.ascontiguousarray(features.T), np.arange(len(features)))
@@ -86,7 +88,7 @@ def _beyond_chance(features: np.ndarray, basis: np.ndarray) -> np.ndarray:
     explained = loadings @ followed.T
     remainder, squares = z_scores - explained, (loadings**2).sum(axis=1)
     kept = np.mean([((remainder @ np.roll(followed, shift, axis=0)) ** 2).sum(axis=1) for shift in shifts], axis=0)
-    return explained.T * (1 - np.sqrt(kept / np.where(squares > 0, squares, 1))) * scaling.sd
+    return explained.T * (1 - np.sqrt(_MARGIN * kept / np.where(squares > 0, squares, 1))) * scaling.sd
 
 
 def _mean_over_time(films: Sequence[TimedFeatures]) -> np.ndarray:

@@ -17,7 +17,9 @@ CLEARLY_TIED = 4.0
 _N_RELABELLINGS = 400
 _ENOUGH_RELABELLINGS = np.log(100)
 _ENOUGH_ROTATIONS = np.log(1e4) - 1e-9
-_ENOUGH_CLIPS = 6
+_FEW_CUTS = 8
+# To exchange clips at all, and in each set that is exchanged.
+_ENOUGH_CLIPS, _FEW_CLIPS = 6, 4
 
 
 class Similarity(NamedTuple):
@@ -36,6 +38,10 @@ class Similarity(NamedTuple):
         lengths = np.linalg.norm(centred, axis=1, keepdims=True)
         unit = np.ascontiguousarray(centred / np.where(lengths > 0, lengths, 1))
         return cls.of_matrix(unit @ unit.T) if unit.shape[1] > len(unit) else cls(unit, unit)
+
+    def of_pairs(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        parts = np.array_split([first, second], 1 + len(first) // 1024, axis=1)
+        return np.concatenate([np.einsum("ij,ij->i", self.left[a], self.right[b]) for a, b in parts])
 
 
 class Ties(NamedTuple):
@@ -79,7 +85,7 @@ def choose_exchange(
         return Exchange(asked, _split_by(schedule.run_sets if asked == "within" else no_strata))
     strata = no_strata if strata is None else strata
     if schedule.has_one_order and not schedule.blocks:
-        return _along_order([own[part] for own in schedule.sequences for part in _split_by(strata[own])])
+        return _along_order([own[part] for own in schedule.sequences for part in _split_by(strata[own])], similarities)
     families = part_codes(schedule.sequences)
     if blocks := schedule.blocks:
         # Whether each block is always shown in the order in which it is listed.
@@ -103,13 +109,17 @@ def choose_exchange(
 
 
 def clip_exchange(clips: list[np.ndarray]) -> Exchange:
-    """Clips are exchanged with those of up to twice their length, if there are enough of them."""
+    """Clips are exchanged with those nearest in length, if there are enough of up to twice their own."""
     lengths = np.array([len(clip) for clip in clips])
     families, left = np.arange(len(clips)), np.argsort(lengths, kind="stable")
     while len(left):
         alike = left[lengths[left] <= 2 * lengths[left[0]]]
         alike = alike if len(alike) >= _ENOUGH_CLIPS else left[:1]
-        families[alike], left = alike[0], left[len(alike) :]
+        left = left[len(alike) :]
+        while len(alike):
+            size = np.count_nonzero(lengths[alike] <= lengths[alike[:_FEW_CLIPS]].max())
+            size = size if len(alike) - size >= _FEW_CLIPS else len(alike)
+            families[alike[:size]], alike = alike[0], alike[size:]
     return Exchange("clips", clips, families, ordered=True)
 
 
@@ -117,12 +127,31 @@ def _split_by(strata: np.ndarray) -> list[np.ndarray]:
     return Labels(*np.unique(strata, return_inverse=True)).rows()
 
 
-def _along_order(sequences: list[np.ndarray]) -> Exchange:
+def _along_order(sequences: list[np.ndarray], similarities: Sequence[Similarity]) -> Exchange:
     sizes = np.array([len(sequence) for sequence in sequences])
     if len(sizes) > 1 and np.median(sizes) < 4:
         # Rotating runs this short would leave most of their stimuli near their own features.
         return Exchange("blocks", sequences, np.zeros_like(sizes), ordered=True)
-    return Exchange("circular" if np.log(sizes).sum() >= _ENOUGH_ROTATIONS else "stretches", sequences)
+    scheme = "circular" if np.log(sizes).sum() >= _ENOUGH_ROTATIONS else "stretches"
+    return Exchange(scheme, sequences, cuts=_weakest_links(sequences, similarities))
+
+
+def _weakest_links(sequences: list[np.ndarray], similarities: Sequence[Similarity]) -> list[np.ndarray] | None:
+    """If neighbours are alike, the places where they are least so: the third of each sequence that is best to cut."""
+    rng = np.random.default_rng(0)
+    before, after = (np.concatenate([own[part] for own in sequences]) for part in (slice(-1), slice(1, None)))
+    first, second = np.concatenate([[rng.permutation(own), own] for own in sequences for _ in range(5)], axis=1)
+    strengths = np.zeros(len(before))
+    for similarity in similarities if len(before) else ():
+        by_chance = similarity.of_pairs(first[first != second], second[first != second])
+        links = (similarity.of_pairs(before, after) - by_chance.mean()) / (by_chance.std() + 1e-12)
+        if abs(links.sum()) > TIED * np.sqrt(len(links)):
+            strengths += links * links.mean()
+    if not strengths.any():
+        return None
+    by_sequence = np.split(strengths, np.cumsum([len(own) - 1 for own in sequences])[:-1])
+    weakest = (np.argsort(own, kind="stable")[: max(_FEW_CUTS, len(own) // 3) - 1] for own in by_sequence)
+    return [np.append(0, 1 + np.sort(links)) for links in weakest]
 
 
 def _standard_score(totals: np.ndarray) -> float:

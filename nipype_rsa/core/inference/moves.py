@@ -15,19 +15,22 @@ def rotated(sequence: np.ndarray, shifts: np.ndarray) -> np.ndarray:
     return sequence[(np.arange(len(sequence)) + shifts) % len(sequence)]
 
 
-def rearranged(sequence: np.ndarray, rng: np.random.Generator, n_draws: int) -> np.ndarray:
-    """As a ring, with one long stretch turned round, read from anywhere in either direction.
+def rearranged(sequence: np.ndarray, cuts: np.ndarray, rng: np.random.Generator, n_draws: int) -> np.ndarray:
+    """As a ring, with one long stretch turned round, opened anywhere and read in either direction.
 
-    Every cut parts two neighbours, and biases the test if they are alike. These are the fewest cuts that give far more
-    draws than there are stimuli.
+    Every cut parts two neighbours, and biases the test if they are alike. These three are the fewest that give far more
+    draws than there are stimuli. Each comes before one of the places in ``cuts``.
     """
-    n, each = len(sequence), (n_draws, 1)
+    n, n_cuts, each = len(sequence), len(cuts), (n_draws, 1)
     if n < 5:
         return rng.permuted(np.tile(sequence, each), axis=1)
-    places = (rng.choice([-1, 1], each) * np.arange(n) + rng.integers(n, size=each)) % n
-    lengths = rng.integers(n // 4, n // 2 + 1, each)
-    turned = np.where(places < lengths, lengths - 1 - places, places)
-    return sequence[(turned + rng.integers(n, size=each)) % n]
+    first = rng.integers(n_cuts, size=each)
+    start, stop = cuts[first], cuts[(first + rng.integers(n_cuts // 4, n_cuts // 2 + 1, each)) % n_cuts]
+    # From here on, places count from the start of the stretch.
+    length, opening = (stop - start) % n, (rng.choice(cuts, each) - start) % n
+    opening = np.where(opening < length, length - opening, opening * (opening != length))
+    places = (opening + np.where(rng.random(each) < 0.5, np.arange(n), -1 - np.arange(n))) % n
+    return sequence[(start + np.where(places < length, length - 1 - places, places)) % n]
 
 
 def exchanged_blocks(blocks: np.ndarray, ordered: bool, rng: np.random.Generator, n_draws: int) -> np.ndarray:

@@ -33,6 +33,8 @@ class Exchange(NamedTuple):
     #: Each part's family, and whether a part is always shown in one order, which draws then keep.
     families: np.ndarray | None = None
     ordered: bool = False
+    #: For ``circular`` and ``stretches``: the places in each part before which it may be cut, from 0. None is all.
+    cuts: list[np.ndarray] | None = None
     #: For ``matched``: each model's similarities, and the stimuli's closeness in time.
     kept: tuple[np.ndarray, csr_array] | None = None
 
@@ -60,6 +62,7 @@ class Relabelling:
         # In the order of their text, so that the ID 7 and the ID "7" get the same draws.
         self._by_name = np.argsort(rows.names.astype(str), kind="stable")
         self._part_of = part_codes(exchange.parts)
+        self._cuts = exchange.cuts or [np.arange(len(part)) for part in exchange.parts]
         self._matched = exchange.kept and MatchedDraws(*exchange.kept, self._part_of, seed)
 
     def check(self) -> None:
@@ -87,8 +90,8 @@ class Relabelling:
         if self.scheme != "circular":
             return self._sources(rng, n_draws)
         table = np.empty((n_draws, len(self._kinds)), dtype=np.int32)
-        for part in self.exchange.parts:
-            shifts = np.append(0, 1 + rng.permutation(len(part) - 1)[: int(self.n_rotations) - 1])
+        for part, cuts in zip(self.exchange.parts, self._cuts, strict=True):
+            shifts = np.append(0, rng.permutation(cuts[1:])[: int(self.n_rotations) - 1])
             table[:, part] = rotated(part, rng.choice(shifts, (n_draws, 1)))
         return table
 
@@ -116,6 +119,7 @@ class Relabelling:
             groups = [[names[part].tolist() for part in members] for members in self._classes]
         elif self.exchange.follows_order:
             groups = [names[part].tolist() for part in self.exchange.parts]
+            groups += [cuts.tolist() for cuts in self.exchange.cuts or ()]
         else:
             groups = sorted(sorted(names[part].tolist()) for part in self.exchange.parts)
         how = self.scheme if self.scheme in ("stretches", "blocks", "clips") else self.scheme == "circular"
@@ -142,11 +146,11 @@ class Relabelling:
             return np.array([self._matched.draw(rng) for _ in range(n)])
         sources = np.empty((n, len(self._kinds)), dtype=np.int32)
         if self.scheme == "circular":
-            for part in self.exchange.parts:
-                sources[:, part] = rotated(part, rng.integers(len(part), size=(n, 1)))
+            for part, cuts in zip(self.exchange.parts, self._cuts, strict=True):
+                sources[:, part] = rotated(part, cuts[rng.integers(len(cuts), size=(n, 1))])
         elif self.scheme == "stretches":
-            for part in self.exchange.parts:
-                sources[:, part] = rearranged(part, rng, n)
+            for part, cuts in zip(self.exchange.parts, self._cuts, strict=True):
+                sources[:, part] = rearranged(part, cuts, rng, n)
         elif self.scheme == "blocks":
             for blocks in map(np.array, self._classes):
                 sources[:, blocks] = exchanged_blocks(blocks, self.exchange.ordered, rng, n)
@@ -173,7 +177,9 @@ class Relabelling:
     @cached_property
     def _n_distinct(self) -> int:
         kinds = self._kinds
-        sizes = np.array([len(part) for part in self.exchange.parts if np.ptp(kinds[part])])
+        sizes = np.array(
+            [len(cuts) for part, cuts in zip(self.exchange.parts, self._cuts, strict=True) if np.ptp(kinds[part])]
+        )
         if self.scheme in ("circular", "clips"):
             log_count = np.log(sizes).sum()
         elif self.scheme == "stretches":
