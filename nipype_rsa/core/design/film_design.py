@@ -76,8 +76,8 @@ def _cleaned(features: np.ndarray, rows: MomentRows, confounds: np.ndarray) -> n
 def _beyond_chance(features: np.ndarray, basis: np.ndarray) -> np.ndarray:
     """The part to remove of one run's features.
 
-    It lies along the confounds that they follow more closely than any of their rotations do. Each feature keeps about as
-    much of those as the rotations of its remainder have.
+    It lies along the confounds that they follow more closely than any of their rotations do. Each feature keeps about
+    as much of those as the rotations of its remainder have.
     """
     shifts = np.linspace(0.1 * len(basis), 0.9 * len(basis), _N_ROTATIONS).astype(np.int64)
     z_scores, scaling = standardize(np.ascontiguousarray(features.T), np.arange(len(features)))

@@ -40,7 +40,7 @@ class Similarity(NamedTuple):
         return cls.of_matrix(unit @ unit.T) if unit.shape[1] > len(unit) else cls(unit, unit)
 
     def of_pairs(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        parts = np.array_split([first, second], 1 + len(first) // 1024, axis=1)
+        parts = np.array_split(np.stack([first, second]), 1 + len(first) // 1024, axis=1)
         return np.concatenate([np.einsum("ij,ij->i", self.left[a], self.right[b]) for a, b in parts])
 
 
