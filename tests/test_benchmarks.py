@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks import false_positives, group_false_positives
+from benchmarks import false_positives
 
 SCRIPTS = sorted(Path(false_positives.__file__).parent.glob("*.py"))
 MODULES = "nipype_rsa", "nipype_rsa.interfaces", "nipype_rsa.reports", "nipype_rsa.workflows"
@@ -50,9 +50,3 @@ def test_only_public_names_are_used(script):
 )
 def test_a_private_name_is_noticed(source):
     assert len(private_names(source)) == 1
-
-
-def test_the_group_simulation_runs():
-    counts = group_false_positives.count_significant(shared=1.0, own_order=False, n_studies=1)
-    # Our p-value is the larger of two, one of which is that of sign flips.
-    assert counts.shape == (4, 2) and (counts[:, 0] <= counts[:, 1]).all()

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from nipype_rsa.core.inference.cohort import Cohort
-from nipype_rsa.core.inference.group_statistics import Draws, pool_draws
+from nipype_rsa.core.inference.group_level import Tester
 from nipype_rsa.core.options.metrics import direction
 from nipype_rsa.core.results import Result
 from nipype_rsa.io.derivatives import hdf5
@@ -52,6 +52,7 @@ def of_group(one: Stored, members: Sequence[Stored], cohort: Cohort | None) -> C
 def _pooled_null(one: Stored, cohort: Cohort, measure: str) -> Result:
     """Of the best regions alone."""
     best = np.argsort(-direction(measure, one.scores) * one.scores[measure].to_numpy())[:_N_REGIONS]
-    pooled = pool_draws([Draws(values, rows[best]) for values, rows in cohort.draws(measure)])[0]
+    means, pool = Tester(cohort.of_regions(best), over_stimuli=True).stimulus_null(measure)
     scores = one.scores.iloc[best]
-    return Result(scores.assign(**{f"p_{measure}": scores[f"p_stimuli_{measure}"]}), {}, null={measure: pooled})
+    tested = {measure: means, f"p_{measure}": scores[f"p_stimuli_{measure}"]}
+    return Result(scores.assign(**tested), {}, null={measure: pool.draws})

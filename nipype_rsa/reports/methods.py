@@ -164,6 +164,11 @@ def _group(one: Stored) -> Iterator[str]:
             "The group p-value was the larger of two one-sided tests, each corrected on its own: the group mean "
             "against the group means of the draws, and sign flips of each participant's score minus their null mean."
         )
+        if "draws_id" not in one.settings and one.metadata["HoldsFor"] == GENERAL:
+            yield (
+                "Where participants' draws differed, their group means were widened by the covariance between "
+                "participants, estimated from the influence of 20 groups of stimuli."
+            )
     else:
         yield "Group p-values came from one-sided sign flips over participants, and hold for these stimuli only."
     if one.settings["tfce"]:

@@ -144,7 +144,7 @@ def test_saving_again_loses_nothing_and_mixes_nothing(people, results, tmp_path)
     (tmp_path / "notes_metrics.tsv").write_text("mine")
     first = results[0].save(tmp_path)
     with pytest.warns(nr.AnalysisWarning, match="superseded"):
-        people[1].analyze(cv="stimulus").save(tmp_path)
+        people[1].analyze(cv="stimulus", alignment_draws=0).save(tmp_path)
     assert nr.load_result(tmp_path).null is None and not list(tmp_path.glob("run*"))
     assert {path.name for path in tmp_path.glob("logs/superseded/*/*")} == {path.name for path in first}
     assert (tmp_path / "notes_metrics.tsv").read_text() == "mine"
@@ -155,7 +155,9 @@ def test_a_group_in_memory_is_the_group_on_disk(results, tmp_path):
     scores = np.array([result.scores[RANK] for result in results])
     draws = np.mean([result.null[RANK] for result in results], axis=0)
     np.testing.assert_allclose(group.scores[RANK], scores.mean(axis=0))
-    np.testing.assert_allclose(group.scores[f"ci_low_{RANK}"], stats.ttest_1samp(scores, 0).confidence_interval().low)
+    over_participants = nr.group_test(results, group_test="participants").scores[f"ci_low_{RANK}"]
+    np.testing.assert_allclose(over_participants, stats.ttest_1samp(scores, 0).confidence_interval().low)
+    assert (group.scores[f"ci_low_{RANK}"] <= over_participants).all()
     n_as_good = (draws >= scores.mean(axis=0)[:, None] - 1e-12).sum(axis=1)
     np.testing.assert_allclose(group.scores[f"p_stimuli_{RANK}"], (1 + n_as_good) / 40)
     assert (group.scores[f"pfwe_{RANK}"] <= 0.05).tolist() == [False, True, False]

@@ -193,11 +193,11 @@ def test_gathered_patterns_ignore_no_input(data):
             FitFeatureRSA(**{"patterns": gathered} | inputs | more).run()
 
 
-def test_run_folds_serve_where_stimulus_folds_would_leak(data):
+def test_stimulus_folds_that_would_leak_hold_out_neighbours_together(data):
     _, features, runs = data
     halves = np.arange(48) % 24
     pd.DataFrame({"stimulus": IDS[halves], "run": runs}).to_csv("trials.csv", index=False)
     features.iloc[:12] += 5
     features.to_csv("features.tsv", sep="\t")
     result = nr.load_result(FitFeatureRSA(**files(features="features.tsv")).run().outputs.scores)
-    assert [result.settings[name] for name in ("cv", "hold_out_stimuli", "lambda_selection")] == ["run", True, "gcv"]
+    assert "4 stimulus folds of 24 stimuli in stretches" in result.settings["folds"]

@@ -221,7 +221,7 @@ def test_a_group_checks_whose_files_it_is_given(by_command, tmp_path, monkeypatc
 def test_a_loaded_result_equals_the_one_in_python_and_can_be_drawn(data):
     x, features, runs = data
     inputs = files(features="features.tsv", atlas="labels.nii.gz", run_normalization="none", n_permutations=9)
-    path = PermutationTest(**inputs).run().outputs.scores
+    path = PermutationTest(**inputs, alignment_draws=0).run().outputs.scores
     design, regions = nr.FeatureDesign(features, runs, features.index), nr.Regions.from_labels(LABELS)
     found, expected = nr.load_result(path), nr.permutation_test(x, design, RIDGE, regions, 9, metrics=MAIN_METRICS)
     pd.testing.assert_frame_equal(found.scores.drop(columns="name"), expected.scores, check_dtype=False)

@@ -187,8 +187,9 @@ class Schedule:
         shared = (shown.T @ shown).tocoo()
         much = 4 * shared.data > np.minimum(sizes[shared.row], sizes[shared.col])
         links = coo_array((shared.data[much], (shared.row[much], shared.col[much])), shared.shape)
-        families = in_order_seen(connected_components(links, directed=False)[1])
-        return [[orders[run] for run in runs] for runs in families.rows()]
+        families = in_order_seen(connected_components(links, directed=False)[1]).rows()
+        # By their stimuli, so that neither the names of the runs nor their order changes a draw.
+        return sorted(([orders[run] for run in runs] for runs in families), key=lambda own: min(map(min, own)))
 
 
 def part_codes(parts: list[np.ndarray]) -> np.ndarray:

@@ -1,6 +1,7 @@
 """One analysis across participants, with their regions lined up."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,12 @@ class Cohort:
         self.rows = [key.get_indexer(regions["key"]) for key in keys]
         #: The columns that are scores, for any member.
         self.measures = list(dict.fromkeys(name for member in members for name in member.measures))
+
+    def of_regions(self, positions: np.ndarray) -> "Cohort":
+        """The same members, with only the regions at these positions."""
+        some = copy(self)
+        some.regions, some.rows = self.regions.iloc[positions], [rows[positions] for rows in self.rows]
+        return some
 
     def check_overlap(self, owners: Sequence[str]) -> None:
         """Refuse a participant who would count in no region's test, as when their regions go by other names.
