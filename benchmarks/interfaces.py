@@ -162,8 +162,8 @@ def analyses(study):
         yield (
             f"Feature RSA, {place}",
             partial(nr.feature_rsa, patterns, design, ridge, regions, **quiet),
-            partial(node, interfaces.FitFeatureRSA, features=features, **inputs),
-            partial(command, "--features", features, *flags),
+            partial(node, interfaces.FitFeatureRSA, features=features, alignment_draws=0, **inputs),
+            partial(command, "--features", features, "--alignment-draws", 0, *flags),
         )
         yield (
             f"Standard RSA, {place}, {N_DRAWS} draws",
@@ -184,8 +184,8 @@ def analyses(study):
     yield (
         "Feature RSA, atlas, 10 draws",
         partial(nr.permutation_test, patterns, design, ridge, regions, 10, metrics=MAIN_METRICS, **quiet),
-        partial(node, interfaces.PermutationTest, features=features, n_permutations=10, **inputs),
-        partial(command, "--features", features, "--n-permutations", 10, *flags),
+        partial(node, interfaces.PermutationTest, features=features, n_permutations=10, alignment_draws=0, **inputs),
+        partial(command, "--features", features, "--n-permutations", 10, "--alignment-draws", 0, *flags),
     )
     yield (
         "Vector RSA, atlas",

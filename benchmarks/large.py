@@ -57,21 +57,23 @@ def measure(label, folder, *flags, fresh=True):
 
 
 def in_python(folder, mask_image):
-    """The same work: reading the images, run centring, the searchlight, and its eight maps."""
+    """The same work: reading the images, run centring, the searchlight, its alignment test, and their maps."""
     start, mask = time.perf_counter(), mask_image.get_fdata() > 0
     runs = [np.asanyarray(nib.load(path).dataobj)[mask].T for path in sorted(folder.glob("estimates/*/func/*.nii"))]
     patterns = np.concatenate([run - run.mean(axis=0) for run in runs])
     design = nr.FeatureDesign(np.load(folder / "features.npz")["features"], np.arange(240) // 40)
     spheres = nr.Regions.searchlight(mask_image, 6)
     scores = nr.feature_rsa(patterns, design, nr.FeatureModel.for_study({}), spheres, n_jobs=2, progress=False).scores
-    for metric in scores.columns[2:10]:
+    tested = nr.alignment_test(patterns, design, spheres, n_jobs=2, progress=False).scores
+    scores = scores.iloc[:, 2:10].join(tested.filter(regex="^(|z_|p_|pfwe_)alignment"))
+    for metric in scores:
         values = np.full(mask.shape, np.nan, np.float32)
         values[mask] = scores[metric]
         nib.Nifti1Image(values, mask_image.affine).to_filename(folder / f"{metric}.nii.gz")
     return time.perf_counter() - start
 
 
-def searchlight(folder, _):
+def searchlight(folder, quick):
     image = load_mni152_brain_mask(resolution=2)
     mask = image.get_fdata() > 0
     blob = mask & (np.linalg.norm(np.moveaxis(np.indices(mask.shape), 0, -1) - [30, 45, 40], axis=-1) <= 5)
@@ -79,13 +81,18 @@ def searchlight(folder, _):
     two = measure(f"{mask.sum():,} spheres on two cores", folder, "--searchlight", "6", "--nprocs", "2")
     ranks = nib.load(next(folder.glob("out/*/func/*meas-patternrankpercentile*.nii.gz"))).get_fdata()
     print(f"Rank: {ranks[blob].mean():.3f} in the blob, {ranks[mask & ~blob].mean():.3f} outside it")
+    found = nib.load(next(folder.glob("out/*/func/*meas-alignment_stat-pfwe*.nii.gz"))).get_fdata() <= 0.05
+    draws_mb = next(folder.glob("out/*/func/*desc-null*.h5")).stat().st_size / 1e6
+    print(f"Found: {found[blob].mean():.0%} of the blob, {found.sum():,} spheres in all; {draws_mb:.0f} MB of draws")
     measure("Again, with nothing changed", folder, "--searchlight", "6", "--nprocs", "2", fresh=False)
+    if quick:
+        return
     print(f"The command takes {two / in_python(folder, image):.2f}× the same work in Python", flush=True)
     print(f"Two cores give {measure('On one core', folder, '--searchlight', '6', '--nprocs', '1') / two:.2f}× one")
 
 
-def parcels(folder, only_tenths):
-    for n_trials, n_parcels in [(1000, 400), (10_000, 40), (10_000, 400)][: 2 if only_tenths else 3]:
+def parcels(folder, quick):
+    for n_trials, n_parcels in [(10_000, 400), (10_000, 40), (1000, 400)][: 1 if quick else 3]:
         labels = (np.arange(250 * n_parcels) // 250 + 1).reshape(-1, 50, 50).astype(np.int16)
         shutil.rmtree(folder / "estimates", ignore_errors=True)
         write_study(folder, labels > 0, np.eye(4), labels == 1, n_trials, 160 if n_trials > 1000 else 40, 768)
@@ -103,6 +110,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("job", choices=("searchlight", "parcels"))
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--only-tenths", action="store_true", help="parcels: leave out the full size")
+    parser.add_argument("--quick", action="store_true", help="only the full job, with nothing to compare it to")
     arguments = parser.parse_args()
-    {"searchlight": searchlight, "parcels": parcels}[arguments.job](arguments.folder, arguments.only_tenths)
+    {"searchlight": searchlight, "parcels": parcels}[arguments.job](arguments.folder, arguments.quick)

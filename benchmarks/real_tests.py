@@ -1,6 +1,6 @@
 """The alignment test beside the refitted ones, on real data: the regions found and the mean z.
 
-    python benchmarks/real_tests.py DATA [--n-permutations 99]
+    python benchmarks/real_tests.py DATA [--n-permutations 49]
 
 DATA is the folder of NIPYPE_RSA_TEST_DATA. Regions are runs of 100 consecutive columns, or Haxby's four quadrants.
 """
@@ -63,12 +63,14 @@ def miyawaki(data, **options):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--n-permutations", type=int, default=99)
+    parser.add_argument("--n-permutations", type=int, default=49)
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     print("| Data | Regions | Scheme | Alignment | Discrimination | Rank |\n" + "|---" * 6 + "|")
     for study in (pereira, sherlock, haxby, miyawaki):
-        result = study(arguments.data, n_permutations=arguments.n_permutations, permutation_metrics=TESTS[1:])
+        result = study(
+            arguments.data, n_permutations=arguments.n_permutations, progress=False, permutation_metrics=TESTS[1:]
+        )
         scores = result.scores
         cells = [f"{(scores[f'p_{test}'] <= 0.05).sum()}, {scores[f'z_{test}'].mean():.2f}" for test in TESTS]
         print(f"| {study.__name__.title()} | {len(scores)} | `{result.scheme}` | {' | '.join(cells)} |", flush=True)

@@ -185,6 +185,9 @@ def draws():
         options = {"metrics": ["pattern_discrimination"], "progress": False}
         tested = seconds(partial(nr.permutation_test, patterns, design, model, regions, 4, **options))[0]
         print(f"{work}: a refitted draw costs {(tested - observed) / 4 / observed:.2f} of the observed analysis")
+        for scheme in ("auto", "free"):
+            aligned = seconds(partial(nr.alignment_test, patterns, design, regions, scheme=scheme, progress=False))[0]
+            print(f"{work}: 1,000 {scheme} alignment draws cost {aligned / observed:.2f} of it")
 
     yield "Searchlight", lambda: compare("Searchlight", *searchlight_job())
     yield "Atlas", lambda: compare("Atlas", *atlas_job())

@@ -19,7 +19,7 @@ for participant in sorted(study.glob("sub-*")):
         mask=sorted(preprocessed.glob("*_mask.nii.gz")),
         confounds_file=sorted(preprocessed.glob("*_timeseries.tsv")),
     )
-    results.append(analyze(patterns, trials, features, atlas, n_permutations=99))
+    results.append(analyze(patterns, trials, features, atlas))
 
 group = group_test(results)
 print(group)

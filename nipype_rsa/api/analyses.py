@@ -79,7 +79,7 @@ def analyze(
     progress: bool = True,
     **options: Any,
 ) -> AnalysisResult | dict[str, AnalysisResult]:
-    """Feature RSA of one participant's trials: automatic folds, run centring and ridge, as the command does it.
+    """Feature RSA of one participant's trials: automatic folds, ridge and the alignment test, as the command does it.
 
     Parameters
     ----------
@@ -118,9 +118,9 @@ def analyze(
     >>> features = pd.DataFrame(rng.normal(size=(40, 3)), index=[f"word{k}" for k in range(40)])
     >>> trials = pd.DataFrame({"stimulus": features.index, "run": np.repeat([1, 2, 3, 4], 10)})
     >>> patterns = features.to_numpy() @ rng.normal(size=(3, 20)) + rng.normal(size=(40, 20))
-    >>> result = analyze(patterns, trials, features, n_permutations=19)
-    >>> print(result["brain"]["p_pattern_rank_percentile"])
-    0.05
+    >>> result = analyze(patterns, trials, features, alignment_draws=99)
+    >>> print(result["brain"]["p_alignment"])
+    0.01
     """
     options = checked_options(options, *_FEATURE_OPTIONS)
     choice = region_choice(atlas, atlas_labels, searchlight, mesh)

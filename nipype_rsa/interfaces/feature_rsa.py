@@ -36,7 +36,7 @@ class FitFeatureRSAOutputs(AnalysisOutputs):
 
 
 class FitFeatureRSA(AnalysisInterface):
-    """Predict each region's held-out patterns from a feature space. Defaults are those of the command line."""
+    """Predict each region's held-out patterns from features, and test their alignment, as the command does."""
 
     input_spec = FitFeatureRSAInputs
     output_spec = FitFeatureRSAOutputs
@@ -61,7 +61,7 @@ class PermutationTestInputs(
 
 
 class PermutationTest(FitFeatureRSA):
-    """`FitFeatureRSA` with p-values, from draws (1,000 by default) that repeat all fitting and tuning."""
+    """`FitFeatureRSA` with p-values for the metrics too, from draws (1,000 by default) that repeat all fitting and tuning."""
 
     input_spec = PermutationTestInputs
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from nipype_rsa._version import __version__
 from nipype_rsa.core.encoding.estimators import ESTIMATORS
+from nipype_rsa.core.inference.group_level import GENERAL
 from nipype_rsa.core.options.model import FeatureModel
 from nipype_rsa.io.derivatives.stored import Stored
 
