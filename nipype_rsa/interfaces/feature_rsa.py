@@ -61,7 +61,7 @@ class PermutationTestInputs(
 
 
 class PermutationTest(FitFeatureRSA):
-    """`FitFeatureRSA` with p-values for the metrics too, from draws (1,000 by default) that repeat all fitting and tuning."""
+    """`FitFeatureRSA` with p-values of the metrics too, from draws (1,000 by default) that refit and retune."""
 
     input_spec = PermutationTestInputs
 

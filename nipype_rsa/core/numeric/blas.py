@@ -14,8 +14,8 @@ def _routine(library: str, name: str, n_arguments: int) -> types.ExternalFunctio
     return types.ExternalFunction(f"nipype_rsa_{name}", types.void(*[types.voidptr] * n_arguments))
 
 
-_dsyrk, _ssyrk, _strmm = _routine("blas", "dsyrk", 10), _routine("blas", "ssyrk", 10), _routine("blas", "strmm", 11)
-_spotrf, _strtri = _routine("lapack", "spotrf", 5), _routine("lapack", "strtri", 6)
+_dsyrk, _ssyrk, _strsm = _routine("blas", "dsyrk", 10), _routine("blas", "ssyrk", 10), _routine("blas", "strsm", 11)
+_spotrf = _routine("lapack", "spotrf", 5)
 _LOWER, _PLAIN, _TRANSPOSED = ord("L"), ord("N"), ord("T")
 
 
@@ -70,5 +70,4 @@ def whiten_rows(rows: np.ndarray, ridge: float) -> None:
     for k in range(len(factor)):
         factor[k, k] += ridge
     _spotrf(lower, width, factor.ctypes, width, status)
-    _strtri(lower, plain, width, factor.ctypes, width, status)
-    _strmm(lower, lower, plain, plain, width, n, one, factor.ctypes, width, rows.ctypes, width)
+    _strsm(lower, lower, plain, plain, width, n, one, factor.ctypes, width, rows.ctypes, width)

@@ -102,36 +102,37 @@ def _add_patterns(
     by_trial: np.ndarray,
     cells: np.ndarray,
 ) -> None:
-    n_rows, n_columns = counts.shape
-    products, by_column = np.empty_like(counts), np.empty((4, n_columns), np.float32)
+    (n_rows, n_columns), leading, weak = counts.shape, own[0], own[1]
+    products = np.empty_like(counts)
+    flat, is_dense = products.reshape(-1), cells.shape[1] == counts.size
+    # Four arrays, and no slices in the loops: that lets the compiler use SIMD.
+    of_g, of_gg = np.empty(n_columns, np.float32), np.empty(n_columns, np.float32)
+    of_leading, of_weak = np.empty(n_columns, np.float32), np.empty(n_columns, np.float32)
     for region in range(len(cells)):
         vectors = whitened[offsets[region] : offsets[region + 1]].reshape(by_trial.shape[2], -1)
         np.dot(vectors[start : start + n_rows], vectors[other_start : other_start + n_columns].T, products)
-        flat, summed, sums = products.reshape(-1), cells[region], by_trial[region]
-        for k in range(len(pairs)):
-            summed[cell_of_pair[k]] += flat[pairs[k]]
-        by_column[:] = 0
+        if is_dense:
+            for k in range(len(flat)):
+                cells[region, k] = flat[k]
+        else:
+            for k in range(len(pairs)):
+                cells[region, cell_of_pair[k]] += flat[pairs[k]]
+        for j in range(n_columns):
+            of_g[j] = of_gg[j] = of_leading[j] = of_weak[j] = 0
         for i in range(n_rows):
-            g, counted, leading, weak = products[i], counts[i], own[0, i], own[1, i]
-            sums[0, start + i] += _add_products(g, counted, by_column[0])
-            sums[2, start + i] += _add_products(g, leading, by_column[2])
-            sums[3, start + i] += _add_products(g, weak, by_column[3])
+            row_g = row_gg = row_leading = row_weak = np.float32(0)
             for j in range(n_columns):
-                g[j] *= g[j]
-            sums[1, start + i] += _add_products(g, counted, by_column[1])
-        for term in range(4):
-            for j in range(n_columns):
-                sums[term, other_start + j] += by_column[term, j]
-
-
-@kernel
-def _add_products(a: np.ndarray, b: np.ndarray, totals: np.ndarray) -> np.float32:
-    """Add each product to its total, and return their sum."""
-    total = np.float32(0)
-    for j in range(len(a)):
-        totals[j] += a[j] * b[j]
-        total += a[j] * b[j]
-    return total
+                g = products[i, j] * counts[i, j]
+                gg, with_leading, with_weak = g * g, g * leading[i, j], g * weak[i, j]
+                row_g, of_g[j] = row_g + g, of_g[j] + g
+                row_gg, of_gg[j] = row_gg + gg, of_gg[j] + gg
+                row_leading, of_leading[j] = row_leading + with_leading, of_leading[j] + with_leading
+                row_weak, of_weak[j] = row_weak + with_weak, of_weak[j] + with_weak
+            for term, total in enumerate((row_g, row_gg, row_leading, row_weak)):
+                by_trial[region, term, start + i] += total
+        for j in range(n_columns):
+            for term, total in enumerate((of_g[j], of_gg[j], of_leading[j], of_weak[j])):
+                by_trial[region, term, other_start + j] += total
 
 
 @kernel
