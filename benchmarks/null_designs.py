@@ -101,6 +101,18 @@ def category_blocks(rng, effect, shuffled=True, n_blocks=1):
     return scan(rng, orders, clustered(rng, stimuli.size, stimuli.shape[1], rng.uniform(0.1, 0.7)), effect)
 
 
+def catch_trials(rng, effect):
+    """One order of 40, of which each run loses about a fifth, with 8 catch trials at random places."""
+    orders = [np.flatnonzero(rng.random(40) > 0.2) for _ in range(4)]
+    orders = [np.insert(order, rng.integers(len(order), size=8), 40) for order in orders]
+    return scan(rng, orders, autocorrelated(rng, (41, N_FEATURES), 0.4), effect)
+
+
+def some_blocks(rng, effect):
+    orders = [rng.permutation(rng.permuted(np.arange(48).reshape(12, 4), axis=1))[:8].ravel() for _ in range(4)]
+    return scan(rng, orders, clustered(rng, 48, 4), effect)
+
+
 def oddball(rng, effect):
     shown = np.append(np.zeros(25, dtype=int), np.arange(1, 16))
     return scan(rng, [rng.permutation(shown) for _ in range(4)], clustered(rng, 16, 1), effect)
@@ -187,4 +199,6 @@ DESIGNS = {
     "One film in each run, with feature means of 3 sd": partial(films, n_runs=3, seconds=160, mean=3.0),
     "Film runs of 60 s": partial(films, n_runs=6, seconds=60),
     "One film, with confounds that follow the features": partial(films, n_runs=1, seconds=400, confounded=True),
+    "One order with autocorrelated features, catch trials and lost trials": catch_trials,
+    "Each run shows 8 of 12 category blocks": some_blocks,
 }

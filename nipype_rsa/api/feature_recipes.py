@@ -92,7 +92,7 @@ class FeatureRecipe(Recipe):
         if (apart := order.splitter_without_leaks()) is not splitter:
             design = self._design(table, apart)
         design.pair_strata = order.pair_strata(apart)
-        return self._prepared(design, trials, places, self._notes_on(table.left_out))
+        return self._prepared(design, trials, places, order.warnings() + self._notes_on(table.left_out))
 
     def _notes_on(self, left_out: Sequence[str]) -> list[str]:
         listed = first_few(left_out, 10)

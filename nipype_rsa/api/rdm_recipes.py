@@ -11,6 +11,7 @@ import pandas as pd
 from nipype_rsa.api.data import Data
 from nipype_rsa.api.recipe import Prepared, Recipe
 from nipype_rsa.api.result import AnalysisResult
+from nipype_rsa.core.design.schedule import Schedule
 from nipype_rsa.core.errors import InputError, blame
 from nipype_rsa.core.inference.procedure import Analysis
 from nipype_rsa.core.labels import Labels, as_labels
@@ -68,10 +69,11 @@ class RSARecipe(Recipe):
         if self.vector:
             metric = _single_trial_metric(self.options)
             analysis: Analysis = VectorRSA(
-                conditions, trials.runs, models, metric, options.rsa_method, self.test, places.are_listed
+                conditions, trials.runs, models, metric, options.rsa_method, self.test, places.are_listed, trials.onsets
             )
         else:
-            analysis = StandardRSA(distances_across_runs(trials, self.options), models, options.rsa_method, self.test)
+            distances = distances_across_runs(trials, self.options)
+            analysis = StandardRSA(distances, models, options.rsa_method, self.test, trials.onsets)
         return _PreparedRSA(analysis, trials, conditions.names, {"feature_distance": options.feature_distance})
 
     def compare_file(self, path: Path) -> AnalysisResult:
@@ -116,7 +118,10 @@ def distances_across_runs(trials: TrialTable, options: Mapping[str, Any]) -> Dis
 def rdms_across_runs(data: Data, trials: TrialTable, options: Mapping[str, Any], workers: Workers) -> RDMs:
     distances = distances_across_runs(trials, options)
     check_rdm_size(distances, data.regions)
-    return _named_rdms(data, data.patterns_of(trials), distances, workers)
+    rdms = _named_rdms(data, data.patterns_of(trials), distances, workers)
+    # A later test of the saved RDMs takes their trials to be in the order shown.
+    shown = Schedule(trials.stimuli.codes, trials.runs.codes, trials.onsets).in_time_order
+    return replace(rdms, trial_conditions=trials.stimuli.codes[shown], trial_blocks=trials.runs.codes[shown])
 
 
 def rdms_of_each_run(

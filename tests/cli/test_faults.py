@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import nibabel as nib
@@ -89,11 +90,13 @@ linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 @linux
 def test_a_killed_worker(example, tmp_path, recovers):
+    def is_fitting(pid):
+        # A worker may end between being listed and being looked at.
+        with suppress(FileNotFoundError):
+            return str(Path(f"/proc/{pid}/cwd").resolve()).endswith(FIT)
+
     process = start(example, tmp_path, *SLOW, "--nprocs", "2")
-    os.kill(
-        wait_for(lambda: [pid for pid in workers(process) if str(Path(f"/proc/{pid}/cwd").resolve()).endswith(FIT)])[0],
-        signal.SIGKILL,
-    )
+    os.kill(wait_for(lambda: list(filter(is_fitting, workers(process))))[0], signal.SIGKILL)
     printed = finish(process, 1)
     assert "sub-01" in printed and "worker process was killed" in printed
     assert "Part of the analysis failed" in (tmp_path / "sub-01.html").read_text()
@@ -142,7 +145,7 @@ def test_a_crash_while_publishing_leaves_no_mix(app, example, tmp_path, monkeypa
         return replace(path, target)
 
     monkeypatch.setattr(Path, "replace", crash_midway)
-    app(example, tmp_path, *flags(example, *ONE, "--method", "pca"), status=1)
+    app(example, tmp_path, *flags(example, *ONE, "--method", "pca", "--random-seed", "1"), status=1)
     left = {name: data for name, data in derivatives(tmp_path).items() if "semantic" in name}
     assert len(left) == 3 and not left.items() & old.items()
 

@@ -14,7 +14,7 @@ from scipy.signal import lfilter
 from scipy.spatial.distance import cdist
 
 import nipype_rsa as nr
-from nipype_rsa.core.design.feature_design import Design
+from nipype_rsa.core.design.film_design import FilmDesign
 from nipype_rsa.core.design.films import MomentRows, film_splitter
 from nipype_rsa.core.labels import as_labels
 from nipype_rsa.core.options.steps import FoldOptions
@@ -263,7 +263,9 @@ def test_a_film_study_finds_its_regions(app, study, tmp_path, rng, films, folds,
 def film_design(films, times, runs, volumes, samples, lags=()):
     labels = (as_labels(values, len(times), "") for values in (films, runs))
     rows = MomentRows.of_volumes(next(labels), times, next(labels), 2.0, "center")
-    return Design(rows.features(samples, "glover", lags), film_splitter(rows, volumes, lags, FoldOptions()))
+    return FilmDesign(
+        film_splitter(rows, volumes, lags, FoldOptions()), samples, "glover", lags, np.empty(0), scale=False
+    )
 
 
 def test_one_film_gets_blocks_with_a_gap_and_holds_its_level(rng):
@@ -292,13 +294,14 @@ def test_clips_keep_their_gap_in_every_showing(rng):
     }
     design = film_design(clips, 2.0 * (volumes % 20), runs, volumes, samples, [0])
     moments = design.rows.row_of_trial.codes
-    np.testing.assert_allclose(design.features[moments, 0], 100 * clips + volumes % 20)
+    shown = 100 * clips + volumes % 20
+    np.testing.assert_allclose(design.features[moments, 0], shown - shown.mean())
     for _, train, test in design.folds:
         trained, tested = ((1000 * runs + volumes)[np.isin(moments, rows)] for rows in (train, test))
         assert np.abs(trained[:, None] - tested).min() == 16
 
 
-def test_clips_leave_rdms_untested(rng):
+def test_clips_are_exchanged_whole_for_every_test(rng):
     clips = [f"clip{k}" for k in range(10)]
     features = pd.DataFrame(
         rng.random((400, 3)), pd.MultiIndex.from_product([clips, range(40)], names=["clip", "time"])
@@ -306,8 +309,7 @@ def test_clips_leave_rdms_untested(rng):
     events = pd.DataFrame({"onset": 40 * np.arange(10), "duration": 40, "clip": clips})
     bold, timing = 100 + rng.random((200, 5)), {"repetition_time": 2, "start_time": 0}
     result = nr.analyze_time_series(bold, features, events=events, n_permutations=9, **timing)
-    assert "p_rdm_correlation" not in result.scores and "p_pattern_correlation" in result.scores
-    assert any("rdm_correlation is not tested" in message for message in result.warnings)
+    assert result.scheme == "clips" and result.scores[["p_rdm_correlation", "p_alignment"]].notna().all(axis=None)
 
 
 def test_imported_runs_that_are_empty_or_cover_half_the_brain_are_named(app, study, tmp_path, volume_scores):

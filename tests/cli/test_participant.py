@@ -164,7 +164,8 @@ def test_a_dry_run_shows_the_plan_and_writes_nothing(app, example, tmp_path):
         "80 trials of 80 stimuli",
         "run-04_events.tsv",
         "20 trials kept",
-        "6 regions; 4 run folds; 9 free",
+        "6 regions; 4 run folds; 1,000 alignment draws; 9 circular permutations",
+        "The permutations will take about",
         "peak memory",
     )
     assert all(text in printed for text in expected) and not (tmp_path / "out").exists()
@@ -286,7 +287,7 @@ def test_other_settings_leave_no_mix_and_destroy_nothing(app, example, tmp_path)
         *flags(example, *ONE, "--features", example / "code/features/visual.tsv", "--n-permutations", "9"),
     )
     first = contents(tmp_path)
-    printed = app(example, tmp_path, *flags(example, *ONE, "--cv", "stimulus"))
+    printed = app(example, tmp_path, *flags(example, *ONE, "--cv", "stimulus", "--alignment-draws", "0"))
     assert "no scores per run" in printed and "logs/superseded" in printed
     after = contents(tmp_path)
     assert {name: data for name, data in first.items() if "semantic" not in name}.items() <= after.items()

@@ -224,8 +224,11 @@ def test_a_study_may_move_and_participants_may_have_their_own_files(app, study, 
 @pytest.mark.parametrize(
     ("more", "cause"),
     [
-        (("--permutation-scheme", "predictions"), "permutation_scheme is free for sub-01 but predictions for sub-02"),
-        (("--permutation-scheme", "within"), "permutation_scheme is free for sub-01 but within for sub-02"),
+        (
+            ("--permutation-scheme", "predictions"),
+            "permutation_scheme is circular for sub-01 but predictions for sub-02",
+        ),
+        (("--permutation-scheme", "within"), "permutation_scheme is circular for sub-01 but within for sub-02"),
         (("--n-folds", "3"), "n_folds is 4 for sub-01 but 3 for sub-02"),
     ],
 )

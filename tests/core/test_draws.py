@@ -6,11 +6,12 @@ import pytest
 
 import nipype_rsa as nr
 from benchmarks import null_designs
+from nipype_rsa.core.design.films import MomentRows
 from nipype_rsa.core.design.schedule import Schedule, part_codes
-from nipype_rsa.core.inference.exchangeability import Similarity, choose_exchange, clip_exchange
+from nipype_rsa.core.inference.exchangeability import Similarity, choose_exchange
 from nipype_rsa.core.inference.procedure import forecast
-from nipype_rsa.core.inference.relabelling import Relabelling
-from nipype_rsa.core.labels import Labels
+from nipype_rsa.core.inference.relabelling import Exchange, Relabelling
+from nipype_rsa.core.labels import Labels, as_labels
 
 
 def schedule_of(orders):
@@ -54,7 +55,7 @@ def test_a_sequence_is_cut_between_its_mini_blocks(rng, n_runs):
 def test_runs_of_their_own_stimuli_are_rotated_despite_a_catch_trial_in_each(rng):
     orders = [np.insert(np.arange(20 * run, 20 * run + 20), 7, 120) for run in range(6)]
     exchange, draws = drawn(orders, rng.standard_normal((121, 4)))
-    assert exchange.scheme == "circular" and (draws[:, 20:120] // 20 == np.arange(20, 120) // 20).all()
+    assert exchange.scheme == "circular" and (draws // 20 == np.arange(121) // 20).all()
     assert (np.diff(draws[:, 20:40]) % 20 == 1).all()
 
 
@@ -92,7 +93,9 @@ def test_matched_draws_keep_neighbours_as_unlike_as_they_were(rng):
 def test_clips_are_exchanged_from_their_starts_and_a_long_film_is_rotated():
     lengths = np.array([10, 12, 200, 14, 16, 18, 20])
     clips = np.split(np.arange(lengths.sum()), np.cumsum(lengths)[:-1])
-    draws, clip = relabelling_of(clip_exchange(clips)).table(50), part_codes(clips)
+    clip, times = part_codes(clips), np.concatenate([2.0 * np.arange(length) for length in lengths])
+    rows = MomentRows.of_volumes(as_labels(clip, len(clip), ""), times, as_labels(0 * clip, len(clip), ""), 2, "none")
+    draws = relabelling_of(Exchange("clips", clips, rows.clip_families, ordered=True)).table(50)
     starts = [own[0] for own in clips if len(own) < 200]
     assert (np.sort(draws[:, starts]) == starts).all() and (np.diff(draws[:, clips[2]]) % 200 == 1).all()
     for own in clips:
@@ -150,3 +153,46 @@ def test_long_permutations_are_announced_before_they_start(rng, capsys, monkeypa
     with pytest.raises(KeyboardInterrupt):
         nr.analyze(rng.random((80, 50)), trials, features, n_permutations=100_000)
     assert "The permutations will take about" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_catch_trials_and_lost_trials_leave_one_order_as_it_is(seed):
+    study = null_designs.catch_trials(np.random.default_rng(seed), 1)
+    result = nr.analyze(study.patterns, study.trials, study.features, alignment_draws=99)
+    assert result.scheme == "stretches" and result["brain"]["p_alignment"] <= 0.02
+
+
+@pytest.mark.parametrize("design", [null_designs.catch_trials, null_designs.repeated, null_designs.category_blocks])
+def test_rows_that_were_sorted_are_put_back_in_the_order_of_their_onsets(design):
+    study = design(np.random.default_rng(0), 0.3)
+    by_stimulus = study.trials.sort_values(["run", "stimulus"])
+    both = (study.patterns, study.trials), (study.patterns[by_stimulus.index], by_stimulus.reset_index(drop=True))
+    shown, resorted = (nr.analyze(*rows, study.features, alignment_draws=49) for rows in both)
+    pd.testing.assert_frame_equal(shown.scores, resorted.scores, rtol=1e-4)
+    models = {"model": nr.model_rdm(study.features)}
+    for vector in (False, True):
+        shown, resorted = (nr.analyze_rdms(*rows, models, vector=vector, n_permutations=9) for rows in both)
+        np.testing.assert_allclose(shown.null["model"], resorted.null["model"], atol=1e-10)
+
+
+def test_similar_neighbours_without_onsets_may_have_been_sorted(rng):
+    study = null_designs.one_order(rng, 0, 40, 4, rho=(0.8, 0.8))
+    with pytest.warns(nr.AnalysisWarning, match="add a column onset"):
+        nr.analyze(study.patterns, study.trials.drop(columns="onset"), study.features, alignment_draws=0)
+
+
+def test_features_that_differ_only_between_runs_are_never_significant(rng):
+    study = null_designs.scan(rng, np.arange(80).reshape(8, 10), rng.standard_normal((8, 4)).repeat(10, axis=0), 0)
+    with pytest.warns(nr.AnalysisWarning, match="cannot be small"):
+        scores = nr.analyze(study.patterns, study.trials, study.features, null_designs.ATLAS).scores
+    assert (scores[["p_alignment", "pfwe_alignment"]] == 1).all(axis=None) and scores["z_alignment"].isna().all()
+
+
+def test_scattered_repeats_in_balanced_runs_and_a_tiny_extra_run_keep_their_power(rng):
+    def z(orders, features):
+        study = null_designs.scan(rng, orders, features, 1)
+        return nr.analyze(study.patterns, study.trials, study.features, alignment_draws=99)["brain"]["z_alignment"]
+
+    by_category = [rng.permutation(np.tile(np.arange(15), 3)).reshape(9, 5) + 15 * category for category in range(4)]
+    assert z(rng.permuted(np.hstack(by_category), axis=1), null_designs.clustered(rng, 60, 15, 0.9)) > 4
+    assert z([np.arange(60), np.arange(60, 62)], null_designs.clustered(rng, 62, 1)) > 4

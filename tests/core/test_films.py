@@ -55,3 +55,14 @@ def test_a_feature_of_one_film_alone_does_not_spoil_the_others():
 
     plain = mean_scores(lambda rng: null_designs.films(rng, 1, n_runs=3, seconds=160), 3)
     assert mean_scores(with_rare_feature, 3)["pattern_rank_percentile"] > plain["pattern_rank_percentile"] - 0.02 > 0.6
+
+
+def test_features_that_differ_mainly_between_a_few_films_do_not_align_with_noise():
+    def design(rng, within=0.1):
+        study = null_designs.films(rng, 0, n_runs=4, seconds=100)
+        study.features.iloc[:, 2:] = within * study.features.iloc[:, 2:] + rng.standard_normal((4, 8)).repeat(100, 0)
+        return study
+
+    assert abs(mean_scores(design)["z_alignment"]) < 0.5
+    with pytest.raises(nr.InputError, match="no feature changes within a film"):
+        mean_scores(lambda rng: design(rng, within=0))

@@ -18,6 +18,7 @@ _N_ROTATIONS = 40
 # What is kept of a confound is unrelated to the rest of the feature, unlike a share by chance, and so counts for less.
 _MARGIN = 1.5
 _RISE_SECONDS = 12.0
+_SHORT_CLIP_SECONDS = 8.0
 
 
 class FilmDesign(Design):
@@ -42,19 +43,32 @@ class FilmDesign(Design):
         sizes = np.max([np.abs(own.values).max(axis=0) for own in samples.values()], axis=0)
         spreads = features.std(axis=0, ddof=1)
         is_constant = spreads <= 1e-12 * np.tile(sizes, len(lags) or 1)
+        if is_constant.all() and rows.n_films > 1:
+            raise InputError(
+                "no feature changes within a film, and there are too few clips of like length to compare whole films. "
+                "Estimate each film as one trial"
+            )
         features[:, is_constant] = 0
         super().__init__(features / np.where(is_constant, 1, spreads) if self.is_scaled else features, splitter)
         self.pair_strata = _pair_strata(rows, splitter.folds)
+        if rows.has_clips and len(rows) / rows.n_films * rows.t_r < _SHORT_CLIP_SECONDS:
+            self.warnings.append(
+                "Only the volumes during a clip are used, and these clips end before most of their response. "
+                "Estimate each as one trial."
+            )
 
 
 def _responses(rows: MomentRows, samples: Mapping[str, TimedFeatures], hrf: str, lags: Sequence[float]) -> np.ndarray:
     films, parts = in_order_seen(rows.films), []
-    mean = _mean_over_time(list(samples.values()))
-    for film, moments in zip(films.names, films.rows(), strict=True):
+    is_exchanged = np.bincount(rows.clip_families)[rows.clip_families] > 1
+    shared = _mean_over_time([samples[film] for film in films.names[is_exchanged]])
+    for film, moments, has_peers in zip(films.names, films.rows(), is_exchanged, strict=True):
         own, times = samples[film], rows.times[moments]
         _check_times(film, own, times)
         if rows.n_films > 1:
-            # Otherwise every film's features would rise alike at its start, as does any region that responds to films.
+            # A mean rises at a film's start, as does any region that responds to films. Only an exchange of whole
+            # clips can tell their own means from that.
+            mean = shared if has_peers else _mean_over_time([own])
             starts, stops = np.append(own.starts, own.starts[0]), np.append(own.stops, own.stops.max())
             own = TimedFeatures(starts, stops, np.vstack([own.values, -mean]))
         parts.append(delayed(own, times, rows.t_r, hrf, lags))

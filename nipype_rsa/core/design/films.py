@@ -22,6 +22,8 @@ from nipype_rsa.core.options.steps import FoldOptions
 GAP_SECONDS = 30.0
 CONTIGUOUS_FOLDS = 5
 _MANY_FILMS = 8
+# To exchange clips at all, and in each set that is exchanged.
+_ENOUGH_CLIPS, _FEW_CLIPS = 6, 4
 #: Removing drift makes volumes depend on each other over about this many seconds.
 DRIFT_SECONDS = 128.0
 
@@ -58,7 +60,7 @@ class MomentRows(StimulusRows):
         # A moment that was censored in its film's first run is still rotated with its neighbours.
         runs = pd.Series(self.trials.runs.codes).groupby(self._film_of_trial).transform("first").to_numpy()
         codes = as_labels(runs[self.row_of_trial.first_rows], len(self), "runs").codes
-        return Schedule(self.units.codes, codes, self.times)
+        return Schedule(self.units.codes, codes, self.t_r * np.arange(len(self)))
 
     @cached_property
     def groups(self) -> np.ndarray:
@@ -71,11 +73,29 @@ class MomentRows(StimulusRows):
     def n_films(self) -> int:
         return len(np.unique(self.films))
 
-    @property
+    @cached_property
     def has_clips(self) -> bool:
         """Whether a run shows several films."""
         runs = self.trials.runs
         return len(set(zip(runs.codes, self._film_of_trial, strict=True))) > runs.n_distinct
+
+    @cached_property
+    def clip_families(self) -> np.ndarray:
+        """For each film in order of showing, a code that it shares with those that draws exchange it with.
+
+        Those are the clips nearest in length, if there are enough of up to twice its own.
+        """
+        lengths = np.bincount(in_order_seen(self.films).codes)
+        families, left = np.arange(len(lengths)), np.argsort(lengths, kind="stable")
+        while len(left) and self.has_clips:
+            alike = left[lengths[left] <= 2 * lengths[left[0]]]
+            alike = alike if len(alike) >= _ENOUGH_CLIPS else left[:1]
+            left = left[len(alike) :]
+            while len(alike):
+                size = int(np.count_nonzero(lengths[alike] <= lengths[alike[:_FEW_CLIPS]].max()))
+                size = size if len(alike) - size >= _FEW_CLIPS else len(alike)
+                families[alike[:size]], alike = alike[0], alike[size:]
+        return families
 
     def describe(self) -> dict[str, np.ndarray]:
         return super().describe() | {"stimuli": self.films, "onsets": self.times}

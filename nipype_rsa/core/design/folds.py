@@ -1,6 +1,7 @@
 """Choosing a participant's folds. A held-out trial should share no run or stimulus with a training one."""
 
 import hashlib
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -34,12 +35,15 @@ def choose_splitter(trials: Trials, options: FoldOptions, seed: int) -> Splitter
 def by_stretch(dealt: Splitter, sequences: list[np.ndarray]) -> Splitter:
     """In place of stimulus folds that were dealt: stretches of these sequences, kept apart from their training sets."""
     rows, n_folds = dealt.rows, _n_stimulus_folds(dealt)
-    if len(sequences) >= 3:
+    if max(map(len, sequences)) <= 0.4 * len(rows):
         return by_block(dealt, sequences)
     blocks = as_labels(1 + np.argsort(np.concatenate(sequences)) * n_folds // len(rows), len(rows), "blocks")
     description = f"{n_folds} stimulus folds of {len(rows)} stimuli in stretches, as neighbours have similar features"
-    separation = HeldOutNeighbours(rows.schedule.stimuli, rows.schedule.around(rows.schedule.reach))
-    return Splitter(rows, blocks, None, separation, "stimulus", description)
+    schedule = rows.schedule
+    placed = ~schedule.is_filler[schedule.stimuli]
+    separation = HeldOutNeighbours(schedule.stimuli[placed], schedule.around(schedule.reach)[placed])
+    apart = Splitter(rows, blocks, None, separation, "stimulus", description)
+    return apart if apart.can_train else replace(apart, separation=None)
 
 
 def by_block(dealt: Splitter, blocks: list[np.ndarray]) -> Splitter:

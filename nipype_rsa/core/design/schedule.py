@@ -25,7 +25,7 @@ _LARGEST_BLOCK = 100
 
 @dataclass(frozen=True, eq=False)
 class Schedule:
-    """The stimulus and the run of each presentation, as codes. Those of one run are in the order shown."""
+    """The stimulus and the run of each presentation, as codes. Without onsets, a run's are in the order shown."""
 
     stimuli: np.ndarray
     runs: np.ndarray
@@ -43,7 +43,12 @@ class Schedule:
 
     @cached_property
     def sequences(self) -> list[np.ndarray]:
-        """The stimuli of each family of runs, in order of showing. Each stimulus is in the first family to show it."""
+        """The stimuli of each family of runs, in order of showing; and then any fillers."""
+        return self._sequences + self._fillers
+
+    @cached_property
+    def _sequences(self) -> list[np.ndarray]:
+        """Each stimulus is in the first family to show it."""
         sequences, is_placed = [], np.zeros(self.n_stimuli, dtype=bool)
         for orders in self._families:
             sequence = _merged(orders)
@@ -54,28 +59,43 @@ class Schedule:
 
     @cached_property
     def families_share_stimuli(self) -> bool:
-        return sum(len(np.unique(np.concatenate(orders))) for orders in self._families) > self.n_stimuli
+        return sum(len(np.unique(np.concatenate(orders))) for orders in self._families) > sum(map(len, self._sequences))
+
+    @cached_property
+    def in_time_order(self) -> np.ndarray:
+        """The presentations, run after run."""
+        return np.concatenate(self._trials_of_runs)
+
+    @property
+    def has_onsets(self) -> bool:
+        return self.onsets is not None and bool(np.isfinite(self.onsets).all())
+
+    @cached_property
+    def is_filler(self) -> np.ndarray:
+        """Whether each stimulus recurs far more than the others, as a catch trial does, and so has no one place."""
+        counts = np.bincount(self.stimuli)
+        return counts > 2 * np.percentile(counts, 75)
 
     @cached_property
     def neighbours(self) -> np.ndarray:
-        """(2, n): the stimuli of consecutive trials, where they differ."""
-        before, after = self._consecutive
-        pairs = self.stimuli[[before, after]]
-        return pairs[:, pairs[0] != pairs[1]]
+        """(2, n): the stimuli that follow each other, where they differ, with fillers left out."""
+        trials = self.in_time_order[~self.is_filler[self.stimuli[self.in_time_order]]]
+        shown, runs = self.stimuli[trials], self.runs[trials]
+        return np.array([shown[:-1], shown[1:]])[:, (shown[:-1] != shown[1:]) & (runs[:-1] == runs[1:])]
 
     @cached_property
     def has_one_order(self) -> bool:
-        """Whether neighbouring trials are, with few exceptions, neighbours in the `sequences`."""
-        return int(np.count_nonzero(np.abs(self._steps) == 1)) >= 0.75 * len(self._steps)
+        """Whether the runs follow the `sequences`, with few exceptions but lost trials."""
+        return _most((np.abs(self._steps) == 1) | ((self._steps > 1) & (self._steps <= 3)))
 
     @cached_property
     def blocks(self) -> list[np.ndarray] | None:
         """If the order varies, but keeps the same stimuli together: those."""
         if self.families_share_stimuli or not (blocks := self._ordered_blocks() or self._shuffled_blocks()):
             return None
-        first, second = part_codes(blocks)[self.neighbours]
+        first, second = part_codes(blocks + self._fillers)[self.neighbours]
         # Blocks of two, the smallest, hold half of all neighbours.
-        return blocks if np.mean(first == second) >= 0.45 else None
+        return blocks + self._fillers if np.mean(first == second) >= 0.45 else None
 
     @cached_property
     def closeness(self) -> csr_array:
@@ -98,15 +118,21 @@ class Schedule:
         """Sets of stimuli that were mostly shown together: as many as best explain which are neighbours."""
         from scipy.cluster import hierarchy
 
-        closeness = by_pair(self.closeness.toarray())
+        others = np.flatnonzero(~self.is_filler)
+        closeness = by_pair(self.closeness.toarray()[np.ix_(others, others)])
         tree = hierarchy.linkage(closeness.max() - closeness, "average")
+
+        def cut(n_clusters: int) -> np.ndarray:
+            codes = np.zeros(self.n_stimuli, dtype=np.int64)
+            codes[others] = hierarchy.fcluster(tree, n_clusters, "maxclust")
+            return codes
 
         def modularity(codes: np.ndarray) -> float:
             first, second = ends = codes[self.neighbours]
             return np.mean(first == second) - ((np.bincount(ends.ravel()) / ends.size) ** 2).sum()
 
         counts = range(2, max(2, min(_MOST_CLUSTERS, self.n_stimuli // 2)) + 1)
-        return in_order_seen(max((hierarchy.fcluster(tree, n, "maxclust") for n in counts), key=modularity)).rows()
+        return in_order_seen(max(map(cut, counts), key=modularity)).rows()
 
     def trials_within(self, seconds: float) -> int:
         """How many trials follow one within this time."""
@@ -132,22 +158,32 @@ class Schedule:
 
     def _ordered_blocks(self) -> list[np.ndarray]:
         """The stretches of the sequences that no run breaks, if most are blocks of a size that recurs."""
-        sequence = np.concatenate(self.sequences)
+        sequence = np.concatenate(self._sequences)
         # A step of two is a lost trial.
-        ends = np.argsort(sequence)[self.neighbours[0, (self._steps < 1) | (self._steps > 2)]]
+        ends = np.argsort(np.concatenate(self.sequences))[self.neighbours[0, (self._steps < 1) | (self._steps > 2)]]
         if not len(ends) or not self.neighbours_recur:
             return []
-        blocks = np.split(sequence, np.union1d(ends + 1, np.cumsum(list(map(len, self.sequences))))[:-1])
+        blocks = np.split(sequence, np.union1d(ends + 1, np.cumsum(list(map(len, self._sequences))))[:-1])
         sizes = np.array([len(block) for block in blocks])
         return blocks if sizes[(sizes > 1) & (np.bincount(sizes)[sizes] >= 3)].sum() >= 0.7 * len(sequence) else []
 
     def _shuffled_blocks(self) -> list[np.ndarray]:
-        if self.has_one_order or not self.neighbours_recur:
+        if _most(np.abs(self._steps) == 1) or not self.neighbours_recur:
             return []
-        cuts = [_block_starts(*family) for family in zip(self.sequences, self._families, strict=True)]
-        if all(cuts):
-            return [part for own, at in zip(self.sequences, cuts, strict=True) for part in np.split(own, at[1:])]
-        return self.clusters if self.n_stimuli <= MOST_CLUSTERED and len(set(map(len, self.clusters))) == 1 else []
+        cuts = [_block_starts(*family) for family in zip(self._sequences, self._families, strict=True)]
+        # In a single run, or where the order is kept, any stretch would pass for a block.
+        if all(cuts) and min(map(len, self._families)) > 1 and np.mean(self._steps > 0) < 0.85:
+            blocks = [part for own, at in zip(self._sequences, cuts, strict=True) for part in np.split(own, at[1:])]
+            if max(map(len, blocks)) <= 2 * min(map(len, blocks)):
+                return blocks
+        if self.has_one_order or self.n_stimuli > MOST_CLUSTERED:
+            return []
+        clusters = [own for own in self.clusters if not self.is_filler[own].any()]
+        return clusters if len(set(map(len, clusters))) == 1 else []
+
+    @property
+    def _fillers(self) -> list[np.ndarray]:
+        return [np.flatnonzero(self.is_filler)] if self.is_filler.any() else []
 
     @cached_property
     def _steps(self) -> np.ndarray:
@@ -156,7 +192,7 @@ class Schedule:
         return after - before
 
     def _closeness(self, stimuli: np.ndarray) -> csr_array:
-        trials = np.concatenate(self._trials_of_runs)
+        trials = self.in_time_order
         shown, runs, pairs, weights = stimuli[trials], self.runs[trials], [], []
         for lag, weight in enumerate(_SHARED_BY_LAG, 1):
             meet = (runs[lag:] == runs[:-lag]) & (shown[lag:] != shown[:-lag])
@@ -166,7 +202,10 @@ class Schedule:
 
     @cached_property
     def _trials_of_runs(self) -> list[np.ndarray]:
-        return Labels(*np.unique(self.runs, return_inverse=True)).rows()
+        runs = Labels(*np.unique(self.runs, return_inverse=True)).rows()
+        if self.onsets is None or not self.has_onsets:
+            return runs
+        return [trials[np.argsort(self.onsets[trials], kind="stable")] for trials in runs]
 
     @cached_property
     def _consecutive(self) -> np.ndarray:
@@ -182,14 +221,17 @@ class Schedule:
     @cached_property
     def _families(self) -> list[list[np.ndarray]]:
         """Runs that show much the same stimuli, each as its stimuli in order of first showing."""
-        orders = [in_order_seen(self.stimuli[trials]).names for trials in self._trials_of_runs]
-        shown, sizes = coo_array(self._shown).astype(np.int64), np.array([len(order) for order in orders])
+        firsts = [in_order_seen(self.stimuli[trials]).names for trials in self._trials_of_runs]
+        orders = [order[~self.is_filler[order]] for order in firsts]
+        shown = coo_array(self._shown & ~self.is_filler[:, None]).astype(np.int64)
+        sizes = np.array([len(order) for order in orders])
         shared = (shown.T @ shown).tocoo()
         much = 4 * shared.data > np.minimum(sizes[shared.row], sizes[shared.col])
         links = coo_array((shared.data[much], (shared.row[much], shared.col[much])), shared.shape)
         families = in_order_seen(connected_components(links, directed=False)[1]).rows()
         # By their stimuli, so that neither the names of the runs nor their order changes a draw.
-        return sorted(([orders[run] for run in runs] for runs in families), key=lambda own: min(map(min, own)))
+        with_stimuli = ([orders[run] for run in runs] for runs in families if sizes[runs[0]])
+        return sorted(with_stimuli, key=lambda own: min(map(min, own)))
 
 
 def part_codes(parts: list[np.ndarray]) -> np.ndarray:
@@ -197,6 +239,10 @@ def part_codes(parts: list[np.ndarray]) -> np.ndarray:
     codes = np.empty(sum(map(len, parts)), dtype=np.int64)
     codes[np.concatenate(parts)] = np.repeat(np.arange(len(parts)), list(map(len, parts)))
     return codes
+
+
+def _most(holds: np.ndarray) -> bool:
+    return int(holds.sum()) >= 0.75 * len(holds)
 
 
 def _merged(orders: list[np.ndarray]) -> np.ndarray:

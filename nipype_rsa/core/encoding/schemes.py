@@ -20,7 +20,6 @@ from nipype_rsa.core.inference.exchangeability import (
     Similarity,
     Ties,
     choose_exchange,
-    clip_exchange,
     measure_ties,
 )
 from nipype_rsa.core.inference.relabelling import Exchange, Relabelling
@@ -64,19 +63,27 @@ class FeatureOrder:
             return by_stretch(splitter, exchange.parts)
         return by_block(splitter, exchange.parts) if len(exchange.parts) > 1 else splitter
 
+    def warnings(self) -> list[str]:
+        schedule = self._schedule
+        if schedule.has_onsets or not (schedule.has_one_order and self._ties.order > CLEARLY_TIED):
+            return []
+        return [
+            "Neighbouring rows have similar features, and without onsets they are taken to be in the order shown. If "
+            "they were sorted instead, add a column onset, or the scores and tests lose much of their power."
+        ]
+
     def pair_strata(self, splitter: Splitter) -> np.ndarray | None:
         """Where neighbours have similar features, noise alone makes RDMs agree. Pairs then count within their lag."""
         if not self._neighbours_are_alike:
             return None
-        places = np.argsort(np.argsort(self._schedule.runs, kind="stable"))
+        places = np.argsort(self._schedule.in_time_order)
         if isinstance(self._rows, StimulusRows):
             exchange = self._exchange("auto")
             places = np.argsort(np.concatenate(exchange.parts))
             if not exchange.follows_order:
                 places = _FAR_LAG * part_codes(exchange.parts)
-        first, second = places[
-            np.concatenate([fold.test[all_pairs(len(fold.test))] for fold in splitter.folds], axis=1)
-        ]
+        pairs = np.concatenate([fold.test[all_pairs(len(fold.test))] for fold in splitter.folds], axis=1)
+        first, second = places[pairs]
         return np.minimum(np.abs(first - second), _FAR_LAG)
 
     @cached_property
@@ -103,11 +110,13 @@ class FeatureOrder:
         if scheme not in ("auto", "circular"):
             raise InputError("neighbouring volumes share noise, so time series need the auto or circular scheme")
         if scheme == "auto" and rows.has_clips:
-            return clip_exchange(in_order_seen(rows.films).rows())
+            return Exchange("clips", in_order_seen(rows.films).rows(), rows.clip_families, ordered=True)
         return Exchange("circular", self._schedule.sequences)
 
     def _pairing(self, exchange: Exchange) -> Pairing:
-        schedule, is_one_run = self._schedule, not np.ptp(self._schedule.runs)
+        schedule = self._schedule
+        # A short run beside a long one gives too few pairs across runs.
+        is_one_run = np.bincount(schedule.runs).max() > 0.85 * len(schedule.runs)
         runs = np.arange(len(schedule.runs)) if is_one_run or isinstance(self._rows, MomentRows) else schedule.runs
         if isinstance(self._rows, MomentRows):
             reach = min(schedule.trials_within(DRIFT_SECONDS), len(runs) // 6 if is_one_run else len(runs))

@@ -18,8 +18,8 @@ _N_RELABELLINGS = 400
 _ENOUGH_RELABELLINGS = np.log(100)
 _ENOUGH_ROTATIONS = np.log(1e4) - 1e-9
 _FEW_CUTS = 8
-# To exchange clips at all, and in each set that is exchanged.
-_ENOUGH_CLIPS, _FEW_CLIPS = 6, 4
+# Sets of fewer stimuli than this have too few relabellings of their own.
+_SHORT = 4
 
 
 class Similarity(NamedTuple):
@@ -53,7 +53,6 @@ class Ties(NamedTuple):
 
 def measure_ties(similarities: Sequence[Similarity], schedule: Schedule) -> Ties:
     """Compare the design with its relabellings. Of several models, the most tied one counts."""
-    by_run = np.argsort(schedule.runs, kind="stable")
     starts = np.append(0, np.cumsum(np.bincount(schedule.runs)))
     strata = schedule.run_sets
     keys = np.random.default_rng(0).random((_N_RELABELLINGS, len(strata)))
@@ -62,7 +61,7 @@ def measure_ties(similarities: Sequence[Similarity], schedule: Schedule) -> Ties
     use_within = strata.any() and log_arrangements(strata, np.arange(len(strata))) >= _ENOUGH_RELABELLINGS
     orders, runs = [], []
     for similarity in similarities:
-        shown = *similarity, schedule.stimuli[by_run], starts
+        shown = *similarity, schedule.stimuli[schedule.in_time_order], starts
         neighbours, same_run = _total_similarities(*shown, free)
         if use_within:
             neighbours = _total_similarities(*shown, shuffle_within(strata, keys))[0]
@@ -95,8 +94,8 @@ def choose_exchange(
         kinds = [f"{families[block[0]]} {int(np.median(strata[block]))}" for block in blocks]
         return Exchange("blocks", blocks, in_order_seen(kinds).codes, ordered)
     ties = measure_ties(similarities, schedule)
-    if schedule.families_share_stimuli or not families.any():
-        families = schedule.run_sets if abs(ties.run) > TIED else no_strata
+    if schedule.families_share_stimuli or len(np.unique(families[~schedule.is_filler])) == 1:
+        families = _by_runs(schedule, ties.run)
     strata = families * (strata.max() + 1) + strata
     if schedule.n_stimuli <= MOST_CLUSTERED and (abs(ties.order) > TIED or schedule.neighbours_recur):
         if ties.order > CLEARLY_TIED:
@@ -108,19 +107,13 @@ def choose_exchange(
     return Exchange("within" if len(parts) > 1 else "free", parts)
 
 
-def clip_exchange(clips: list[np.ndarray]) -> Exchange:
-    """Clips are exchanged with those nearest in length, if there are enough of up to twice their own."""
-    lengths = np.array([len(clip) for clip in clips])
-    families, left = np.arange(len(clips)), np.argsort(lengths, kind="stable")
-    while len(left):
-        alike = left[lengths[left] <= 2 * lengths[left[0]]]
-        alike = alike if len(alike) >= _ENOUGH_CLIPS else left[:1]
-        left = left[len(alike) :]
-        while len(alike):
-            size = np.count_nonzero(lengths[alike] <= lengths[alike[:_FEW_CLIPS]].max())
-            size = size if len(alike) - size >= _FEW_CLIPS else len(alike)
-            families[alike[:size]], alike = alike[0], alike[size:]
-    return Exchange("clips", clips, families, ordered=True)
+def _by_runs(schedule: Schedule, tie: float) -> np.ndarray:
+    """Strata for stimuli whose runs overlap: none, unless the features are tied to the runs."""
+    if abs(tie) > TIED and schedule.run_sets.max() < schedule.n_stimuli / _SHORT:
+        return schedule.run_sets
+    # Where repeats are scattered, few stimuli share all their runs.
+    first_runs = schedule.runs[np.unique(schedule.stimuli, return_index=True)[1]]
+    return first_runs * (tie > TIED)
 
 
 def _split_by(strata: np.ndarray) -> list[np.ndarray]:
@@ -129,7 +122,7 @@ def _split_by(strata: np.ndarray) -> list[np.ndarray]:
 
 def _along_order(sequences: list[np.ndarray], similarities: Sequence[Similarity]) -> Exchange:
     sizes = np.array([len(sequence) for sequence in sequences])
-    if len(sizes) > 1 and np.median(sizes) < 4:
+    if len(sizes) > 1 and np.median(sizes.repeat(sizes)) < _SHORT:
         # Rotating runs this short would leave most of their stimuli near their own features.
         return Exchange("blocks", sequences, np.zeros_like(sizes), ordered=True)
     scheme = "circular" if np.log(sizes).sum() >= _ENOUGH_ROTATIONS else "stretches"

@@ -17,8 +17,9 @@ ALPHA = 0.05
 #: Draws beyond this many bytes go to a temporary file.
 _IN_MEMORY_BYTES = 2**27
 _BLOCK_VALUES = 2**21
-# Scores tie if they are within these shares of the draws' sd, or of their own size. By the bytes of a draw.
-_ROUNDING = {8: (1e-10, 1e-10), 4: (1e-5, 1e-6)}
+# Scores tie if they are within these shares of the draws' sd or of their own size, or within the last number itself.
+# By the bytes of a draw: those in float32 are correlations.
+_ROUNDING = {8: (1e-10, 1e-10, 0.0), 4: (1e-5, 1e-6, 1e-7)}
 Enhance = Callable[[np.ndarray], np.ndarray]
 
 
@@ -57,14 +58,14 @@ def summarize(
     A two-sided test needs a null that is symmetric about 0.
     """
     n_regions, n_draws = null.shape
-    of_sd, of_size = _ROUNDING[null.dtype.itemsize]
+    of_sd, of_size, least = _ROUNDING[null.dtype.itemsize]
     size: Any = np.abs if two_sided else np.positive
     mean, sd, at_least, centre, spread = np.full((5, n_regions), np.nan)
     largest = np.full(n_draws, -np.inf)
     for block in region_blocks(n_regions, n_draws):
         draws, own = sign * np.asarray(null[block], np.float64), sign * observed[block, None]
         mean[block], sd[block] = moments(draws)
-        slack = np.fmax(of_size * np.abs(own), of_sd * sd[block, None])
+        slack = np.fmax(of_size * np.abs(own), of_sd * sd[block, None]).clip(least)
         at_least[block] = (size(draws) >= size(own) - slack).sum(axis=1)
         # Under the null the observed score is one more draw. Standardising it with them keeps the test exact.
         centre[block], spread[block] = moments(np.concatenate([own, draws], axis=1))
@@ -87,7 +88,7 @@ def summarize(
         family_wise = np.maximum(family_wise, p)
     return {
         "p": p,
-        "z": (sign * observed - mean) / np.where(sd > of_size * np.abs(mean), sd, np.nan),
+        "z": (sign * observed - mean) / np.where(sd > np.fmax(of_size * np.abs(mean), least), sd, np.nan),
         "pfwe": np.where(np.isnan(p), np.nan, family_wise),
         "pfdr": false_discovery(p),
         "null_mean": sign * mean,

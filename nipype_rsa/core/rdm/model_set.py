@@ -41,6 +41,7 @@ class ModelSet:
         comparison: Comparison,
         test: PermutationOptions,
         metric: str | None = None,
+        onsets: np.ndarray | None = None,
     ) -> None:
         """``metric`` is that between the conditions' mean patterns, unless single trials are compared."""
         if not isinstance(tables, Mapping) or not tables:
@@ -57,7 +58,7 @@ class ModelSet:
         self._given = self._vectors(np.arange(conditions.n_distinct))
         comparison.check(self._given, self.names)
         self._prepared = comparison.models(self._given)
-        self.relabelling = self._relabelling(test, metric) if test.n_permutations else None
+        self.relabelling = self._relabelling(test, metric, onsets) if test.n_permutations else None
         self._drawn = Memo(_DRAWN_BYTES)
         self._groups = stimulus_groups(Labels(conditions.names, np.arange(conditions.n_distinct)))
 
@@ -127,11 +128,11 @@ class ModelSet:
         drawn = (self._vectors(self.relabelling.draw(draw)[first_rows]) for draw in draws)
         return np.concatenate([self.comparison.models(vectors) for vectors in drawn])
 
-    def _relabelling(self, test: PermutationOptions, metric: str | None) -> Relabelling:
+    def _relabelling(self, test: PermutationOptions, metric: str | None, onsets: np.ndarray | None) -> Relabelling:
         if test.permutation_scheme == "predictions":
             raise InputError("the permutation scheme 'predictions' is for feature RSA only")
         conditions, blocks = self.conditions, self.blocks
-        schedule = Schedule(conditions.codes, blocks.codes if blocks else np.zeros_like(conditions.codes))
+        schedule = Schedule(conditions.codes, blocks.codes if blocks else np.zeros_like(conditions.codes), onsets)
         similarities = [Similarity.of_matrix(-matrix) for matrix in self._matrices]
         # Without blocks, the rows need not be in the order shown: they may be means, sorted by category.
         asked = "free" if test.permutation_scheme == "auto" and not blocks else test.permutation_scheme

@@ -75,8 +75,13 @@ class DistanceRSA(Analysis):
 
 class StandardRSA(DistanceRSA):
     def __init__(
-        self, distances: Distances, tables: Mapping[str, pd.DataFrame], method: str, test: PermutationOptions
+        self,
+        distances: Distances,
+        tables: Mapping[str, pd.DataFrame],
+        method: str,
+        test: PermutationOptions,
+        onsets: np.ndarray | None = None,
     ) -> None:
         comparison = Comparison(method, Entries.where(distances.defined))
-        models = ModelSet(tables, distances.conditions, distances.blocks, comparison, test, distances.metric)
+        models = ModelSet(tables, distances.conditions, distances.blocks, comparison, test, distances.metric, onsets)
         super().__init__(distances, models, test)

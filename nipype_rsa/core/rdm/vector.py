@@ -30,6 +30,7 @@ class VectorRSA(DistanceRSA):
         method: str,
         test: PermutationOptions,
         keep_trials: bool = True,
+        onsets: np.ndarray | None = None,
     ) -> None:
         if blocks is None or blocks.n_distinct < 2:
             raise InputError("vector RSA compares each trial with those of other runs, so it needs at least two")
@@ -38,7 +39,7 @@ class VectorRSA(DistanceRSA):
         trials = np.arange(len(conditions.codes))
         distances = Distances(Labels(trials, trials), blocks, metric, None, False)
         comparison = Comparison(method, _entries(conditions.codes, blocks.codes), VECTOR_COMPARISONS)
-        super().__init__(distances, ModelSet(tables, conditions, blocks, comparison, test), test)
+        super().__init__(distances, ModelSet(tables, conditions, blocks, comparison, test, onsets=onsets), test)
         self._keep_trials = keep_trials
         self._stimuli_repeat = conditions.n_distinct < len(trials)
 

@@ -28,6 +28,10 @@ _WHITENED_VALUES = 2**26
 _SUM_VALUES = 2**22
 _CHUNK_VALUES = 2**24
 _MAX_REGIONS = 1024
+_NO_POWER = (
+    "The draws leave the alignment as it is, so its p-value cannot be small: the features differ only between whole "
+    "blocks or runs, whose trials share noise. That is no evidence against an effect."
+)
 _NO_CONTRAST = (
     "There is no alignment: it needs pairs of trials from different runs, or far apart in one, that differ in how "
     "similar their features are."
@@ -49,6 +53,9 @@ class Alignments(NamedTuple):
         result.influence = {ALIGNMENT: self.influence} | (result.influence or {})
         if scored.any() and np.isnan(self.observed[scored]).all():
             result.notes.append(_NO_CONTRAST)
+        some = np.flatnonzero(~np.isnan(self.observed))[:100]
+        if some.size and (np.abs(self.draws[some] - self.observed[some, None]) < 1e-6).mean() > 0.5:
+            result.notes.append(_NO_POWER)
 
 
 class _Showings(NamedTuple):
