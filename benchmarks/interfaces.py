@@ -129,7 +129,7 @@ def steps_of_runs(study):
     runs = [film | {"events": path, "stimulus_column": "stimulus"} for film, path in zip(films, events, strict=True)]
     arrays = [apply_mask(bold[0], study.mask)] * len(bold)
     timing = {"repetition_time": 2, "start_time": 0}
-    cheapest = "--atlas", study.folder / "parcels.nii.gz", "--lambdas", "1"
+    cheapest = "--atlas", study.folder / "parcels.nii.gz", "--lambdas", "1", "--alignment-draws", "0"
     yield (
         "Trial estimates",
         partial(nr.estimate_trials, arrays, events, confounds_file=confounds, progress=False, **timing),

@@ -8,9 +8,10 @@ import nipype_rsa as nr
 from benchmarks import null_designs
 from nipype_rsa.core.design.films import MomentRows
 from nipype_rsa.core.design.schedule import Schedule, part_codes
-from nipype_rsa.core.inference.exchangeability import Similarity, choose_exchange
+from nipype_rsa.core.inference.exchangeability import choose_exchange
 from nipype_rsa.core.inference.procedure import forecast
 from nipype_rsa.core.inference.relabelling import Exchange, Relabelling
+from nipype_rsa.core.inference.ties import Similarity
 from nipype_rsa.core.labels import Labels, as_labels
 
 

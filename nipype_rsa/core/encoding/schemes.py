@@ -15,14 +15,9 @@ from nipype_rsa.core.errors import InputError
 from nipype_rsa.core.inference.alignment.procedure import AlignmentTest
 from nipype_rsa.core.inference.alignment.similarities import FeatureSimilarities
 from nipype_rsa.core.inference.alignment.tiles import Pairing
-from nipype_rsa.core.inference.exchangeability import (
-    CLEARLY_TIED,
-    Similarity,
-    Ties,
-    choose_exchange,
-    measure_ties,
-)
+from nipype_rsa.core.inference.exchangeability import choose_exchange
 from nipype_rsa.core.inference.relabelling import Exchange, Relabelling
+from nipype_rsa.core.inference.ties import CLEARLY_TIED, Similarity, Ties, measure_ties
 from nipype_rsa.core.labels import equal_rows, in_order_seen
 from nipype_rsa.core.numeric.pairs import all_pairs
 from nipype_rsa.core.numeric.scaling import standardize

@@ -9,8 +9,9 @@ import pandas as pd
 
 from nipype_rsa.core.design.schedule import Schedule
 from nipype_rsa.core.errors import InputError
-from nipype_rsa.core.inference.exchangeability import Similarity, choose_exchange
+from nipype_rsa.core.inference.exchangeability import choose_exchange
 from nipype_rsa.core.inference.relabelling import Relabelling
+from nipype_rsa.core.inference.ties import Similarity
 from nipype_rsa.core.labels import N_STIMULUS_GROUPS, Labels, equal_rows, stimulus_groups
 from nipype_rsa.core.numeric.memo import Memo
 from nipype_rsa.core.options.steps import PermutationOptions, score_columns
