@@ -23,6 +23,7 @@ from nipype_rsa.core.numeric.pairs import all_pairs
 from nipype_rsa.core.numeric.scaling import standardize
 
 _FAR_LAG = 12
+_CLOSENESS_STEPS = 4
 
 
 class FeatureOrder:
@@ -69,17 +70,19 @@ class FeatureOrder:
 
     def pair_strata(self, splitter: Splitter) -> np.ndarray | None:
         """Where neighbours have similar features, noise alone makes RDMs agree. Pairs then count within their lag."""
-        if not self._neighbours_are_alike:
+        schedule = self._schedule
+        if not (self._neighbours_are_alike or (not schedule.has_one_order and schedule.neighbours_recur)):
             return None
-        places = np.argsort(self._schedule.in_time_order)
-        if isinstance(self._rows, StimulusRows):
-            exchange = self._exchange("auto")
-            places = np.argsort(np.concatenate(exchange.parts))
-            if not exchange.follows_order:
-                places = _FAR_LAG * part_codes(exchange.parts)
         pairs = np.concatenate([fold.test[all_pairs(len(fold.test))] for fold in splitter.folds], axis=1)
-        first, second = places[pairs]
-        return np.minimum(np.abs(first - second), _FAR_LAG)
+        if not isinstance(self._rows, StimulusRows):
+            return _lags(schedule.in_time_order, pairs)
+        exchange = self._exchange("auto")
+        if exchange.follows_order:
+            return _lags(np.concatenate(exchange.parts), pairs)
+        # Lags differ from run to run, so the mean closeness over a pair's showings stands for them.
+        n_shown, parts = np.bincount(schedule.stimuli)[pairs], part_codes(exchange.parts)[pairs]
+        closeness = schedule.closeness[pairs[0], pairs[1]] / np.sqrt(n_shown.prod(axis=0))
+        return 2 * np.ceil(_CLOSENESS_STEPS * closeness).astype(np.int64) + (parts[0] == parts[1])
 
     @cached_property
     def _by_stimulus(self) -> np.ndarray:
@@ -134,3 +137,8 @@ class FeatureOrder:
                 f"rows {kinds[spanning[0]]} and {spanning[0]} have equal features in different blocks, so it is "
                 "unclear whether they show one stimulus. Give FeatureDesign the stimuli, one ID for each trial"
             )
+
+
+def _lags(order: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    first, second = np.argsort(order)[pairs]
+    return np.minimum(np.abs(first - second), _FAR_LAG)

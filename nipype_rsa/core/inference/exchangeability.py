@@ -19,7 +19,7 @@ def choose_exchange(
 ) -> Exchange:
     """The draws of a named scheme, or for ``"auto"`` those that keep what the design keeps together.
 
-    Under ``"auto"``, stimuli of different ``strata`` are not exchanged.
+    Under ``"auto"``, stimuli of different ``strata`` are not exchanged, unless that would cut up one order.
     """
     no_strata = np.zeros(schedule.n_stimuli, np.int64)
     if asked in ("circular", "stretches"):
@@ -28,7 +28,7 @@ def choose_exchange(
         return Exchange(asked, _split_by(schedule.run_sets if asked == "within" else no_strata))
     strata = no_strata if strata is None else strata
     if schedule.has_one_order and not schedule.blocks:
-        return _along_order([own[part] for own in schedule.sequences for part in _split_by(strata[own])], similarities)
+        return _along_order(schedule.sequences, similarities)
     families = part_codes(schedule.sequences)
     if blocks := schedule.blocks:
         # Whether each block is always shown in the order in which it is listed.
