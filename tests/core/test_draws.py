@@ -113,7 +113,7 @@ def test_clips_are_exchanged_from_their_starts_and_a_long_film_is_rotated():
     ],
 )
 def test_noise_scores_at_chance_when_neighbours_have_similar_features(design, folds):
-    studies = [design(np.random.default_rng(seed)) for seed in range(12)]
+    studies = [design(np.random.default_rng(seed)) for seed in range(48)]
     results = [
         nr.analyze(one.patterns, one.trials, one.features, null_designs.ATLAS, alignment_draws=0, **one.options)
         for one in studies
@@ -197,3 +197,10 @@ def test_scattered_repeats_in_balanced_runs_and_a_tiny_extra_run_keep_their_powe
     by_category = [rng.permutation(np.tile(np.arange(15), 3)).reshape(9, 5) + 15 * category for category in range(4)]
     assert z(rng.permuted(np.hstack(by_category), axis=1), null_designs.clustered(rng, 60, 15, 0.9)) > 4
     assert z([np.arange(60), np.arange(60, 62)], null_designs.clustered(rng, 62, 1)) > 4
+
+
+def test_a_study_in_two_parts_keeps_its_dealt_folds(rng):
+    orders = [np.append(rng.permutation(10), 10 + rng.permutation(10)) for _ in range(6)]
+    study = null_designs.scan(rng, orders, rng.standard_normal((20, 8)), 0)
+    result = nr.analyze(study.patterns, study.trials, study.features, alignment_draws=9)
+    assert result.scheme == "blocks" and result.settings["n_folds"] == 4

@@ -6,7 +6,7 @@ import numpy as np
 
 from nipype_rsa.core.design.feature_design import Design
 from nipype_rsa.core.design.films import DRIFT_SECONDS, MomentRows
-from nipype_rsa.core.design.folds import by_block, by_stretch
+from nipype_rsa.core.design.folds import MIN_STIMULUS_FOLDS, by_block, by_stretch
 from nipype_rsa.core.design.rows import StimulusRows
 from nipype_rsa.core.design.schedule import part_codes
 from nipype_rsa.core.design.splitter import Splitter
@@ -99,8 +99,11 @@ class FeatureOrder:
 
     @property
     def _neighbours_are_alike(self) -> bool:
-        """Blocks are made of stimuli that have something in common, however little the features show it."""
-        return bool(self._schedule.blocks) or abs(self._ties.order) > CLEARLY_TIED
+        """A block's stimuli have something in common, however little the features show it.
+
+        Two or three blocks are more like parts of a study, and would make too few folds.
+        """
+        return len(self._schedule.blocks or ()) >= MIN_STIMULUS_FOLDS or abs(self._ties.order) > CLEARLY_TIED
 
     def _exchange(self, scheme: str) -> Exchange:
         if not isinstance(rows := self._rows, MomentRows):
