@@ -150,7 +150,9 @@ def test_saving_again_loses_nothing_and_mixes_nothing(people, results, tmp_path)
     assert (tmp_path / "notes_metrics.tsv").read_text() == "mine"
 
 
-def test_a_group_in_memory_is_the_group_on_disk(results, tmp_path):
+def test_a_group_in_memory_is_the_group_on_disk(people, tmp_path):
+    # Everyone shares free draws, whatever their order, so the pooled ones are tested as they are.
+    results = [person.analyze(n_permutations=39, permutation_scheme="free") for person in people]
     group = nr.group_test(results)
     scores = np.array([result.scores[RANK] for result in results])
     draws = np.mean([result.null[RANK] for result in results], axis=0)

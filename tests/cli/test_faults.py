@@ -15,6 +15,7 @@ import pandas as pd
 import pytest
 
 from nipype_rsa.cli.main import main
+from nipype_rsa.io.derivatives.hdf5 import load_null
 from nipype_rsa.plugins import resources
 from nipype_rsa.workflows import sizing
 from tests.studies import ONE, contents, flags, nodes_run, table
@@ -145,7 +146,7 @@ def test_a_crash_while_publishing_leaves_no_mix(app, example, tmp_path, monkeypa
         return replace(path, target)
 
     monkeypatch.setattr(Path, "replace", crash_midway)
-    app(example, tmp_path, *flags(example, *ONE, "--method", "pca", "--random-seed", "1"), status=1)
+    app(example, tmp_path, *flags(example, *ONE, "--method", "pca", "--alignment-draws", "99"), status=1)
     left = {name: data for name, data in derivatives(tmp_path).items() if "semantic" in name}
     assert len(left) == 3 and not left.items() & old.items()
 
@@ -221,7 +222,7 @@ def test_a_cancelled_job_never_passes_on_an_old_result(app, example, tmp_path, r
     wait_for(lambda: state == "PENDING" or running(tmp_path, FIT))
     subprocess.run(["scancel", job], check=True)
     assert f"SLURM job {job} ended without a result: CANCELLED" in finish(process, 1)
-    assert not list(tmp_path.glob("sub-01/func/*null*"))
+    assert [list(load_null(path)) for path in tmp_path.glob("sub-01/func/*null*.h5")] == [["alignment"]]
     recovers(tmp_path)
 
 

@@ -93,8 +93,8 @@ def test_every_ordinary_design_is_tested_and_few_null_studies_are_significant(de
 
 @pytest.mark.parametrize("design", [name for name, scheme in false_positives.CONTROLS.items() if scheme == "free"])
 def test_free_draws_fail_where_neighbours_are_alike(design):
-    counts = false_positives.count_significant(null_designs.DESIGNS[design], 30, permutation_scheme="free")
-    assert min(counts[test].max() for test in ("alignment", "standard", "vector")) > binom.ppf(0.9999, 30, ALPHA)
+    counts = false_positives.count_significant(null_designs.DESIGNS[design], 80, permutation_scheme="free")
+    assert min(counts[test].max() for test in ("alignment", "standard", "vector")) > binom.ppf(0.9999, 80, ALPHA)
 
 
 def test_the_group_test_holds_its_level_and_sign_flips_alone_do_not():
