@@ -8,6 +8,7 @@ from nipype_rsa.core.errors import InputError
 LIMITS = {
     "trials": 200_000,
     "features": 10_000_000,
+    "feature sets in banded ridge": 32,
     "values in the feature matrix": 2_000_000_000,
     "rows of a similarity matrix": 20_000,
     "within-fold pairs of trials": 500_000_000,

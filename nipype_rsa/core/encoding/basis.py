@@ -9,7 +9,7 @@ from nipype_rsa.core.numeric.scaling import Scaling, standardize
 
 # Shares of the largest squared singular value. Below the first is rounding, float32's included.
 # Above the second, the eigenvalues of a Gram matrix are as good as an SVD, and several times cheaper.
-_NEGLIGIBLE = 1e-13
+NEGLIGIBLE = 1e-13
 _WELL_RESOLVED = 1e-6
 
 
@@ -67,7 +67,7 @@ def decompose(
     if not squares[-1] > _WELL_RESOLVED * squares[0]:
         rank = int(np.count_nonzero(squares > _WELL_RESOLVED * squares[0]))
         full = rank == min(int(np.count_nonzero(scaling.sd)), len(train) - 1)
-        if not full and not (scale and squares[rank] <= _NEGLIGIBLE * squares[0]):
+        if not full and not (scale and squares[rank] <= NEGLIGIBLE * squares[0]):
             squares, vectors = _careful_svd(z_scores, training, scaling)
             rank, wide = len(squares), False
     singular = np.sqrt(squares[:rank][:most])
@@ -93,5 +93,5 @@ def _careful_svd(z_scores: np.ndarray, training: np.ndarray, scaling: Scaling) -
     # Largest units first: QR iteration then resolves the small singular values of a graded matrix too.
     order = np.argsort(-scaling.sd, kind="stable")
     _, singular, transposed = svd(training[order].T, full_matrices=False, lapack_driver="gesvd")
-    rank = np.count_nonzero((spectrum > _NEGLIGIBLE * spectrum[0]) & (singular > 0))
+    rank = np.count_nonzero((spectrum > NEGLIGIBLE * spectrum[0]) & (singular > 0))
     return singular[:rank] ** 2, transposed[:rank, np.argsort(order)].T

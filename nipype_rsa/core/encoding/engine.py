@@ -1,6 +1,6 @@
 """Fit, predict and score the regions of one chunk."""
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ from nipype_rsa.core.encoding.estimators.base import Fit
 from nipype_rsa.core.encoding.feature_table import MEMO_BYTES, Assignment, FeatureTable
 from nipype_rsa.core.encoding.training import ChunkData, Training
 from nipype_rsa.core.encoding.tuning import check_tunable, tune_by_block
+from nipype_rsa.core.inference.procedure import FLOPS
 from nipype_rsa.core.labels import N_STIMULUS_GROUPS
 from nipype_rsa.core.limits import check_limit
 from nipype_rsa.core.options.metrics import MEASURES
@@ -76,11 +77,11 @@ class Engine:
         return FoldPairs(self._sizes, self.model.rdm_centering, self.design.pair_strata)
 
     @property
-    def _chunk_entries(self) -> int:
+    def chunk_entries(self) -> int:
         return max_entries(self.model.score_on, self.design.n_rows, CHUNK_ENTRIES)
 
     def chunks(self, regions: Regions, n_cores: int = 1) -> list[np.ndarray]:
-        return regions.chunks(self._chunk_voxels, min(self._chunk_entries, 1 + len(regions.columns) // n_cores))
+        return regions.chunks(self._chunk_voxels, min(self.chunk_entries, 1 + len(regions.columns) // n_cores))
 
     def peak_bytes(self, regions: Regions) -> int:
         """About the most memory that one chunk takes, with the decompositions that chunks share."""
@@ -88,7 +89,7 @@ class Engine:
         n_features, n_rows = self.table.values.shape
         n_voxels = max(largest, min(self._chunk_voxels, regions.n_columns, len(regions.columns)))
         n_test = max(len(fold.test) for fold in design.folds)
-        n_entries = max(largest, min(self._chunk_entries, len(regions.columns)))
+        n_entries = max(largest, min(self.chunk_entries, len(regions.columns)))
         chunk = n_voxels * (3 * design.n_rows + self._rank * (4 + len(design.folds) * (len(regions) > 1)))
         tuning = 10 * n_entries + 150 * len(design.folds) * min(len(regions), n_voxels)
         batch = 3 * max(largest * n_test, min(BATCH_VALUES, n_entries * n_test)) + n_test**2
@@ -100,6 +101,10 @@ class Engine:
         influence = 4 * len(MEASURES) * N_STIMULUS_GROUPS * len(regions)
         return 8 * (chunk + tuning + batch + pairs + bases + decomposing + whitening) + influence
 
+    def scoring_seconds(self, regions: Regions) -> tuple[float, float]:
+        """About what one core takes to match all folds' patterns, and to rank their distances."""
+        return self.total_pairs * 12 * len(regions.columns) / FLOPS, self.total_pairs * 2.5e-8 * len(regions)
+
     def load(self, patterns: Any, regions: Regions, positions: np.ndarray) -> Chunk:
         """Read the regions at these positions from the trials' patterns, as the design's rows."""
         rows = RowPatterns(patterns, self.design.rows)
@@ -109,25 +114,41 @@ class Engine:
         """Tune the chunk's regions, and then give their predictions a batch at a time."""
         if not len(chunk.regions):
             return
-        estimator, folds, data = self.estimator, self.design.folds, ChunkData(chunk.values, features)
+        estimator, data = self.estimator, ChunkData(chunk.values, features)
         chosen: dict[int, np.ndarray] = {}
         if self._is_blocked:
             chosen = dict(enumerate(tune_by_block(estimator, data, chunk.regions, self.model.score_on)))
+
+        def choose(index: int, training: Training) -> np.ndarray:
+            if index not in chosen:
+                chosen[index] = estimator.select(training, chunk.regions)
+            return chosen[index]
+
+        yield from self.fitted_batches(chunk, data, estimator.fit, choose)
+
+    def fitted_batches(
+        self,
+        chunk: Chunk,
+        data: ChunkData,
+        make_fit: Callable[[Training, Regions], Fit],
+        choose: Callable[[int, Training], np.ndarray],
+    ) -> Iterator[Batch]:
+        """``choose`` takes a fold's number and training set, and gives each region's value of the parameter."""
+        folds = self.design.folds
         kept: dict[int, tuple[Training, np.ndarray]] = {}
 
         def outcomes(place: slice, regions: Regions) -> Iterator[FoldOutcome]:
             for index, fold in enumerate(folds):
                 training, observed = kept.pop(index, (None, None))
                 training = training or Training(data, fold.train)
-                if index not in chosen:
-                    chosen[index] = estimator.select(training, chunk.regions)
-                fit = estimator.fit(training, regions)
-                prediction = fit.predict(fold.test, chosen[index][place])
+                chosen = choose(index, training)[place]
+                fit = make_fit(training, regions)
+                prediction = fit.predict(fold.test, chosen)
                 observed = training.held_out(fold.test) if observed is None else observed
                 if place.stop < len(chunk.regions):
                     kept[index] = training, observed
                 scale = training.scale(self.model.score_on, regions)
-                yield FoldOutcome(fit, chosen[index][place], prediction, observed, scale)
+                yield FoldOutcome(fit, chosen, prediction, observed, scale)
 
         n_entries = BATCH_VALUES // max(len(fold.test) for fold in folds)
         for place, regions in chunk.regions.batches(n_entries, 1 + BATCH_VALUES // (1 + self.total_pairs)):

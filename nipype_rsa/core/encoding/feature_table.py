@@ -11,6 +11,7 @@ from nipype_rsa.core.design.splitter import Fold, InnerSplit
 from nipype_rsa.core.encoding.basis import Basis, decompose
 from nipype_rsa.core.encoding.cells import find_cells
 from nipype_rsa.core.errors import InputError, count
+from nipype_rsa.core.inference.procedure import FLOPS
 from nipype_rsa.core.numeric.memo import Memo
 from nipype_rsa.core.numeric.scaling import standardize
 from nipype_rsa.core.options.model import FeatureModel
@@ -55,6 +56,17 @@ class FeatureTable:
         scaling = standardize(self.values, train)[1]
         return (scaling if self.scale else scaling.unscaled()).apply(self.values, np.arange(self.values.shape[1]))
 
+    def total_variance(self) -> float:
+        """Over all of the design's rows, once the features are standardised."""
+        if self.scale:
+            return self.n_varying
+        return float((standardize(self.values, self.observed.rows)[1].sd ** 2).sum())
+
+    def seconds(self) -> float:
+        """About what one core takes to decompose it for every split."""
+        rank = min(self.values.shape)
+        return self.n_splits * (3e-4 + (4 * self.design.n_rows * len(self.values) * rank + 10 * rank**3) / FLOPS)
+
     def _check_constants(self, rows: np.ndarray, model: FeatureModel) -> int:
         constant = standardize(self.values, rows)[1].sd == 0
         if constant.all():
@@ -96,6 +108,16 @@ class Assignment:
         table = self.table
         make = partial(decompose, table.values, rows, table.scale, table.compact, table.max_rank)
         return self._memo.get(key, partial(table.bases.get, key, make))
+
+    def of(self, trials: np.ndarray) -> np.ndarray:
+        """These trials' features: (len(trials), n_features)."""
+        return self.table.by_row[self.rows[trials]]
+
+    def coordinates(self, basis: Basis, trials: np.ndarray) -> np.ndarray:
+        """These trials' features in a basis: (len(trials), rank)."""
+        if basis.coordinates is None:
+            return basis.transform(self.of(trials))
+        return basis.coordinates.take(self.rows[trials], axis=0)
 
     def standardized(self, train: np.ndarray) -> np.ndarray:
         """Every trial's features, standardised on the training trials: (n_features, n_trials)."""

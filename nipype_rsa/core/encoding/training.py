@@ -53,10 +53,7 @@ class Training:
 
     def coordinates(self, trials: np.ndarray) -> np.ndarray:
         """These trials' features in the basis: (len(trials), rank). For the training trials, this is U."""
-        basis = self.basis
-        if basis.coordinates is None:
-            return basis.transform(self._feature_rows(trials))
-        return basis.coordinates.take(self.features.rows[trials], axis=0)
+        return self.features.coordinates(self.basis, trials)
 
     @property
     def projection(self) -> np.ndarray:
@@ -96,8 +93,5 @@ class Training:
         if sums := self.data.cell_sums:
             products, scaling = sums.products(self.trials)
         else:
-            products, scaling = project(values, self.trials, self._feature_rows(self.trials) - basis.scaling.mean)
+            products, scaling = project(values, self.trials, self.features.of(self.trials) - basis.scaling.mean)
         return products @ basis.axes(), scaling
-
-    def _feature_rows(self, trials: np.ndarray) -> np.ndarray:
-        return self.features.table.by_row[self.features.rows[trials]]

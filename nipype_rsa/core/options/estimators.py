@@ -99,6 +99,20 @@ class RidgeOptions(_PenaltyOptions):
         # Real blocks differ in their error far more than penalties do, so the rule mostly takes the largest.
         return {"lambda_selection": "blocked", "lambda_one_se": False}
 
+    def check_for_bands(self) -> None:
+        """Refuse what banded ridge cannot do."""
+        selector, objective, one_se = self.tuning()
+        if selector == "loo":
+            raise InputError("banded ridge needs lambda_selection 'blocked', 'gcv' or 'fixed'; got 'loo'")
+        if objective != "mse":
+            raise InputError(f"banded ridge needs lambda_objective='mse'; got {objective!r}")
+        if one_se:
+            raise InputError(
+                "banded ridge has no one-SE rule, as no one penalty is the largest. Turn lambda_one_se off"
+            )
+        if 0 in (self.lambdas or ()):
+            raise InputError("banded ridge needs lambdas above 0, or sets that overlap have no one fit")
+
     def settings(self) -> dict[str, Any]:
         return super().settings() | {"lambda_one_se": self.tuning().one_se}
 

@@ -16,12 +16,13 @@ from nipype_rsa.core.regions.column_sets import Regions
 # Eigenvalues closer than this count as tied. The error of doing so grows with the square of the gap and that of
 # not doing so with its inverse; here both are near 1e-11.
 _TIED = 1e-5
+STEPS_PER_DECADE = 6
 
 
 def default_penalties(n_features: int) -> np.ndarray:
     """Six values a decade from 1e-6 to 100, or on to the number of features."""
-    last = max(12, int(np.floor(6 * np.log10(n_features) + 1e-9)))
-    return 10.0 ** (np.arange(-36, last + 1) / 6)
+    last = int(np.floor(STEPS_PER_DECADE * np.log10(max(100, n_features)) + 1e-9))
+    return 10.0 ** (np.arange(-6 * STEPS_PER_DECADE, last + 1) / STEPS_PER_DECADE)
 
 
 class Ridge(Estimator):
@@ -45,7 +46,7 @@ class Ridge(Estimator):
             return np.full(len(regions), self.grid[0])
         if self.tuning.selector == "loo":
             return select_by_loo(training, regions, self.grid, self.tuning.one_se)
-        return self.grid[best_candidate(self._gcv(training, regions))]
+        return self.grid[best_candidate(gcv_losses(training, regions, self.grid))]
 
     def diagnostics(self, chosen: np.ndarray, sizes: np.ndarray) -> dict[str, np.ndarray]:
         per_fold = np.nan if self.tuning.selector == "fixed" else 1 / len(chosen)
@@ -58,19 +59,21 @@ class Ridge(Estimator):
             "lambda_max_boundary_fraction": (chosen == self.grid[0]).sum(axis=0) * per_fold,
         }
 
-    def _gcv(self, training: Training, regions: Regions) -> np.ndarray:
-        n, squares = training.n, training.singular**2
-        penalties = n * self.grid[:, None]
-        shrunk = penalties / (squares + penalties)
-        spare = n - 1 - len(squares)
-        freedom = (spare + shrunk.sum(axis=1)) / n
-        if not freedom.any():
-            raise InputError("with lambdas=0 the fit interpolates, so gcv is undefined; give a positive penalty")
-        explained = regions.sums(np.square(training.projection))
-        # The residual is summed from its parts: the total minus the fit cancels when the fit is nearly perfect.
-        outside = np.maximum((n - 1) * regions.sizes - explained.sum(axis=1), 0) * (spare > 0)
-        errors = (explained @ (shrunk**2).T + outside[:, None]) / (n * regions.sizes[:, None])
-        return np.divide(errors, freedom**2, out=np.full_like(errors, np.inf), where=freedom > 0)
+
+def gcv_losses(training: Training, regions: Regions, grid: np.ndarray) -> np.ndarray:
+    """Generalised cross-validation: (n_regions, len(grid))."""
+    n, squares = training.n, training.singular**2
+    penalties = n * grid[:, None]
+    shrunk = penalties / (squares + penalties)
+    spare = n - 1 - len(squares)
+    freedom = (spare + shrunk.sum(axis=1)) / n
+    if not freedom.any():
+        raise InputError("with lambdas=0 the fit interpolates, so gcv is undefined; give a positive penalty")
+    explained = regions.sums(np.square(training.projection))
+    # The residual is summed from its parts: the total minus the fit cancels when the fit is nearly perfect.
+    outside = np.maximum((n - 1) * regions.sizes - explained.sum(axis=1), 0) * (spare > 0)
+    errors = (explained @ (shrunk**2).T + outside[:, None]) / (n * regions.sizes[:, None])
+    return np.divide(errors, freedom**2, out=np.full_like(errors, np.inf), where=freedom > 0)
 
 
 class RidgeFit(SpectralFit):

@@ -1,0 +1,1 @@
+"""The parts of banded ridge, which `nipype_rsa.core.encoding.banded` puts together."""
