@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 
 from nipype_rsa.core.design.rows import Rows, StimulusRows
-from nipype_rsa.core.labels import N_STIMULUS_GROUPS, as_labels, group_means, id_hashes
+from nipype_rsa.core.labels import N_STIMULUS_GROUPS, id_hashes
 from nipype_rsa.core.numeric.scaling import standardize
 from nipype_rsa.core.numeric.workers import Workers
 from nipype_rsa.core.regions.chunks import load_chunk
 from nipype_rsa.core.regions.column_sets import Regions
+from nipype_rsa.core.scoring.halves import Halves
 from nipype_rsa.core.scoring.influence import GroupSums
 from nipype_rsa.core.scoring.matching import N_TRIAL_VALUES, Compared, Prediction, match
 from nipype_rsa.core.scoring.scales import Scale, max_entries
 
-_MIN_REPEATED = 4
 _N_PARTS = 5
 
 
@@ -28,17 +28,11 @@ def split_half_reliability(
     two runs.
     """
     assert rows.trials.stimuli
-    stimuli, runs, n_runs = rows.trials.stimuli.codes, rows.trials.runs.codes, rows.trials.runs.n_distinct
-    showings = as_labels(stimuli * n_runs + runs, len(runs), "showings")
-    of_stimulus = showings.names // n_runs
-    turn = (np.arange(showings.n_distinct) - np.searchsorted(of_stimulus, of_stimulus))[showings.codes]
-    trials = np.flatnonzero(np.bincount(of_stimulus)[stimuli] > 1)
-    repeated, first_showing = np.unique(stimuli[trials], return_index=True)
-    if len(repeated) < _MIN_REPEATED:
+    if (halves := Halves.across_runs(rows.trials)) is None:
         return None
-    halves = as_labels(2 * stimuli[trials] + turn[trials] % 2, len(trials), "halves")
+    stimuli, repeated = rows.trials.stimuli.codes, halves.stimuli
     averaged = isinstance(rows, StimulusRows)
-    groups = rows.groups[repeated if averaged else trials[first_showing]]
+    groups = rows.groups[repeated if averaged else halves.first_trials]
     stimulus_of_row = np.arange(len(rows)) if averaged else stimuli
     # A scale that had seen the halves would pull their correlation down. So, as for the scores, it is of other rows.
     parts = _parts(groups, rows.trials.stimuli.names[repeated]) if score_on in ("standardized", "whitened") else []
@@ -47,14 +41,14 @@ def split_half_reliability(
     influence = np.full((len(regions), N_STIMULUS_GROUPS), np.nan, np.float32)
 
     def measure(positions: np.ndarray) -> None:
-        chunk = load_chunk(patterns, regions, positions, [trials])
+        chunk = load_chunk(patterns, regions, positions, [halves.trials])
         if not len(chunk.regions):
             return
         values = rows.normalized(chunk.values)
-        means = group_means(values.take(trials, axis=1), halves)
+        sides = halves.means(values)
+        sides -= sides.mean(axis=2, keepdims=True)
         if splits and averaged:
             values = rows.from_trials(chunk.values)
-        sides = np.array([_centred(means[:, ::2]), _centred(means[:, 1::2])], order="C")
         sums, (totals, counts) = GroupSums(len(chunk.regions)), np.zeros((2, len(chunk.regions)))
         for part, compared in _on_scale(sides, values, splits, chunk.regions, score_on):
             by_trial = np.empty((len(chunk.regions), len(part), N_TRIAL_VALUES))
@@ -65,8 +59,8 @@ def split_half_reliability(
         reliability[chunk.positions] = totals / np.where(counts > 0, counts, np.nan)
         influence[chunk.positions] = sums.influence()["pattern_correlation"]
 
-    most = max_entries(score_on, len(runs), 2**20)
-    workers.run(measure, regions.chunks(1 + 2**21 // len(runs), most), "Reliability")
+    most = max_entries(score_on, len(stimuli), 2**20)
+    workers.run(measure, regions.chunks(1 + 2**21 // len(stimuli), most), "Reliability")
     return reliability, influence
 
 
@@ -93,7 +87,3 @@ def _on_scale(
 def _parts(groups: np.ndarray, names: np.ndarray) -> list[np.ndarray]:
     """Equal parts of the stimuli, which keep groups together where they can, whatever the order or type of the IDs."""
     return np.array_split(np.lexsort((id_hashes(names), groups)), min(_N_PARTS, len(names)))
-
-
-def _centred(half: np.ndarray) -> np.ndarray:
-    return half - half.mean(axis=1, keepdims=True)
