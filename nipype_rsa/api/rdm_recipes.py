@@ -1,9 +1,10 @@
 """RDMs, and standard and vector RSA, as a study runs them."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,8 @@ from nipype_rsa.core.limits import check_limit
 from nipype_rsa.core.numeric.workers import Workers
 from nipype_rsa.core.options.steps import PLAIN_DISTANCES, ComparisonOptions, RDMOptions
 from nipype_rsa.core.rdm.distances import Distances
-from nipype_rsa.core.rdm.models import aligned_model, model_rdm
+from nipype_rsa.core.rdm.model_tables import ModelError, aligned_model
+from nipype_rsa.core.rdm.models import feature_rdm
 from nipype_rsa.core.rdm.rdms import RDMs, build_rdms, check_rdm_size, study_distances
 from nipype_rsa.core.rdm.standard import StandardRSA
 from nipype_rsa.core.rdm.stored import compare_stored
@@ -30,8 +32,14 @@ from nipype_rsa.io.images.atlases import RegionChoice
 from nipype_rsa.io.images.places import Parcels, Places
 from nipype_rsa.io.patterns.store import PatternStore
 from nipype_rsa.io.patterns.trial_tables import TrialTable
-from nipype_rsa.io.sources import Source
+from nipype_rsa.io.sources import Source, name_of
 from nipype_rsa.io.stimuli.features import open_stimulus_table
+
+
+class _Read(NamedTuple):
+    models: dict[str, pd.DataFrame]
+    control: dict[str, pd.DataFrame]
+    notes: list[str]
 
 
 class _PreparedRSA(Prepared):
@@ -47,34 +55,42 @@ class RSARecipe(Recipe):
 
     model_rdms: Mapping[str, Source]
     features: Mapping[str, Source]
-    #: For a model that is labelled by other trial columns than the stimulus, those.
+    #: What to partial out of every model: square tables of distances, or features.
+    control: Mapping[str, Source] = field(default_factory=dict)
+    #: For a model or control that is labelled by other trial columns than the stimulus, those.
     model_columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
     vector: bool = False
 
     def __post_init__(self) -> None:
         if not self.model_rdms and not self.features:
             raise InputError("model_rdms or features is needed, by name: {'shape': 'shape.tsv'}")
+        for name in self.control:
+            if name in self.model_rdms or name in self.features:
+                raise InputError(f"{self.control[name]}: {name} names both a model and a control; it can be only one")
 
     @property
     def kind(self) -> str:
         return "vector" if self.vector else "standard"
 
     def sources(self) -> dict[str, list[Source]]:
-        return {"model_rdms": list(self.model_rdms.values()), "features": list(self.features.values())}
+        sources = {"model_rdms": list(self.model_rdms.values()), "features": list(self.features.values())}
+        return sources | ({"control": list(self.control.values())} if self.control else {})
 
     def prepare(self, trials: TrialTable, places: Places) -> Prepared:
         conditions, options = trials.stimuli, ComparisonOptions.of(self.options)
         check_limit("conditions in an RDM", len(trials) if self.vector else conditions.n_distinct)
-        models = self._models(conditions, trials)
-        if self.vector:
-            metric = _single_trial_metric(self.options)
-            analysis: Analysis = VectorRSA(
-                conditions, trials.runs, models, metric, options.rsa_method, self.test, places.are_listed, trials.onsets
-            )
-        else:
-            distances = distances_across_runs(trials, self.options)
-            analysis = StandardRSA(distances, models, options.rsa_method, self.test, trials.onsets)
-        return _PreparedRSA(analysis, trials, conditions.names, {"feature_distance": options.feature_distance})
+        models, control, notes = self._read(conditions, trials)
+        method, onsets = options.rsa_method, trials.onsets
+        with self._naming_files():
+            if self.vector:
+                metric = _single_trial_metric(self.options)
+                analysis: Analysis = VectorRSA(
+                    conditions, trials.runs, models, metric, method, self.test, places.are_listed, onsets, control
+                )
+            else:
+                distances = distances_across_runs(trials, self.options)
+                analysis = StandardRSA(distances, models, method, self.test, onsets, control)
+        return _PreparedRSA(analysis, trials, conditions.names, {"feature_distance": options.feature_distance}, notes)
 
     def compare_file(self, path: Path) -> AnalysisResult:
         """Standard RSA of RDMs that were saved before."""
@@ -83,32 +99,46 @@ class RSARecipe(Recipe):
         rdms = load_rdms(path)
         rdms = replace(rdms, conditions=rdms.conditions.astype(str))
         conditions = Labels(rdms.conditions, np.arange(len(rdms.conditions)))
-        models = self._models(conditions, TrialTable(pd.DataFrame(), (), path))
-        result = compare_stored(rdms, models, ComparisonOptions.of(self.options).rsa_method, self.test)
-        result.stimuli = rdms.conditions
+        models, control, notes = self._read(conditions, TrialTable(pd.DataFrame(), (), path))
+        with self._naming_files():
+            result = compare_stored(rdms, models, ComparisonOptions.of(self.options).rsa_method, self.test, control)
+        result.stimuli, result.notes = rdms.conditions, notes + result.notes
         names = rdms.regions if rdms.region_names is None else rdms.region_names
         metadata = self.metadata(RegionChoice())
         metadata["Sources"].append(path.name)
         return AnalysisResult.of(result, Parcels(dict(zip(rdms.regions, names, strict=True))), metadata, self.test)
 
-    def _models(self, conditions: Labels, trials: TrialTable) -> dict[str, pd.DataFrame]:
-        """Each model's distances between these conditions."""
-        models, distance = {}, ComparisonOptions.of(self.options).feature_distance or "correlation"
-        for name, source in {**self.features, **self.model_rdms}.items():
-            columns = self.model_columns.get(name, ())
+    @property
+    def _by_name(self) -> dict[str, Source]:
+        return {**self.features, **self.model_rdms, **self.control}
+
+    @contextmanager
+    def _naming_files(self) -> Iterator[None]:
+        try:
+            yield
+        except ModelError as error:
+            raise InputError(f"{self._by_name[error.name]}: {error}") from None
+
+    def _read(self, conditions: Labels, trials: TrialTable) -> _Read:
+        """The distances between these conditions in each model and control."""
+        read, distance = _Read({}, {}, []), ComparisonOptions.of(self.options).feature_distance
+        for name, source in self._by_name.items():
+            columns, is_control = self.model_columns.get(name, ()), name in self.control
             own = trials.labels_by(columns) if columns else conditions
             if len(set(zip(conditions.codes, own.codes, strict=True))) > conditions.n_distinct:
                 raise InputError(f"{source}: it is labelled by {columns[0]}, which varies within a stimulus")
             table, shown = open_stimulus_table(source, columns or self.stimulus_column), own.names.tolist()
             with blame(source):
-                if name in self.model_rdms:
+                if name in self.model_rdms or (is_control and table.is_square()):
                     square = table.square(shown, "conditions in an RDM")
                 else:
-                    square = model_rdm(table.features(shown), distance)
+                    square, notes = feature_rdm(table.features(shown), distance)
+                    read.notes.extend(f"{name_of(source)}: {note}" for note in notes)
                 rows = own.codes[conditions.first_rows]
-                matrix = aligned_model(name, square, own.names)[np.ix_(rows, rows)]
-            models[name] = pd.DataFrame(matrix, conditions.names, conditions.names)
-        return models
+                matrix = aligned_model(name, square, own.names, "control" if is_control else "model RDM")
+            tables = read.control if is_control else read.models
+            tables[name] = pd.DataFrame(matrix[np.ix_(rows, rows)], conditions.names, conditions.names)
+        return read
 
 
 def distances_across_runs(trials: TrialTable, options: Mapping[str, Any]) -> Distances:

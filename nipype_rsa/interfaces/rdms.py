@@ -66,7 +66,10 @@ class CompareRDMInputs(
     rdm_file = InFile(xor=["patterns"], desc="BuildRDM's file, in place of patterns and regions")
     model_rdms = traits.Dict(traits.Str(), InFile(), desc="square tables labelled by condition, by name")
     features = traits.Dict(traits.Str(), InFile(), desc="feature files to make model RDMs from, by name")
-    model_columns = traits.Dict(hash_files=False, desc="for a model that is labelled by other trial columns, those")
+    control = traits.Dict(traits.Str(), InFile(), desc="model RDMs or feature files to partial out, by name")
+    model_columns = traits.Dict(
+        hash_files=False, desc="for a model or control that is labelled by other trial columns, those"
+    )
     vector = traits.Bool(False, usedefault=True, desc="vector RSA, in place of standard RSA")
 
 
@@ -86,6 +89,7 @@ class CompareRDM(AnalysisInterface):
             stimulus_column=self.get("stimulus_column", ()),
             model_rdms=named_sources(self.get("model_rdms"), "model_rdms"),
             features=named_sources(self.get("features"), "features"),
+            control=named_sources(self.get("control"), "control"),
             model_columns=self.get("model_columns", {}),
             vector=self.inputs.vector,
         )

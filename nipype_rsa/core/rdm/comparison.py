@@ -13,9 +13,13 @@ from nipype_rsa.core.numeric.compiled import kernel
 from nipype_rsa.core.numeric.pairs import all_pairs
 from nipype_rsa.core.numeric.ranks import centred_ranks, sort_order
 from nipype_rsa.core.options.steps import COMPARISONS
+from nipype_rsa.core.rdm.model_tables import ModelError
 
 # Distances that differ by less than this share of the largest are tied: they were equal before rounding.
 _SAME = 1e-14
+#: An RDM of which others leave less than this share of the variance is wholly explained by them.
+NOTHING_LEFT = 1e-8
+MIN_ENTRIES = 3
 
 
 class Entries(NamedTuple):
@@ -36,6 +40,18 @@ class Entries(NamedTuple):
         first, second = all_pairs(n_conditions)[:, pairs]
         return cls(pairs, first, second, np.array([0, len(pairs)]))
 
+    def of(self, matrices: np.ndarray, labels: np.ndarray | None = None) -> np.ndarray:
+        """(n_matrices, n_entries), with each condition taking the place of its label if there are labels."""
+        if labels is None:
+            return matrices[:, self.first, self.second]
+        return matrices[:, labels[self.first], labels[self.second]]
+
+    def as_mask(self, n_conditions: int) -> np.ndarray:
+        """A symmetric matrix that says which conditions are compared."""
+        mask = np.zeros((n_conditions, n_conditions), dtype=bool)
+        mask[self.first, self.second] = True
+        return mask | mask.T
+
 
 class Comparison:
     """Every method but tau-a is a dot product of the two prepared sides, so all draws are one matrix product."""
@@ -44,6 +60,18 @@ class Comparison:
         if method not in methods:
             raise InputError(f"the RSA method must be one of {', '.join(methods)}; got {method!r}")
         self.method, self.entries, self.starts = method, entries, entries.starts
+
+    def among(self, known: np.ndarray) -> tuple["Comparison", np.ndarray]:
+        """Over the pairs of conditions that this matrix marks, and the segments that still have enough entries."""
+        if known.all():
+            return self, np.arange(len(self.starts) - 1)
+        pairs, first, second, starts = self.entries
+        kept = known[first, second]
+        sizes = np.add.reduceat(kept, starts[:-1], dtype=np.int64)
+        has_enough = sizes >= MIN_ENTRIES
+        kept &= has_enough.repeat(np.diff(starts))
+        entries = Entries(pairs[kept], first[kept], second[kept], np.append(0, np.cumsum(sizes[has_enough])))
+        return Comparison(self.method, entries), np.flatnonzero(has_enough)
 
     def compared(self, vectors: np.ndarray) -> np.ndarray:
         """(n_regions, n_pairs) distances to (n_regions, n_entries)."""
@@ -91,10 +119,10 @@ class Comparison:
         prepared = self.neural(models)
         for name, model in zip(names, prepared, strict=True):
             if np.isnan(model).all():
-                raise InputError(f"the model RDM {name} is constant over the pairs that are compared")
+                raise ModelError(f"the model RDM {name} is constant over the pairs that are compared", name)
         if self.method == "regression":
             values, vectors = np.linalg.eigh(prepared @ prepared.T)
-            if (involved := (np.abs(vectors[:, values < 1e-8]) > 1e-3).any(axis=1)).any():
+            if (involved := (np.abs(vectors[:, values < NOTHING_LEFT]) > 1e-3).any(axis=1)).any():
                 listed = ", ".join(np.array(names)[involved])
                 raise InputError(f"these model RDMs are collinear, so regression cannot separate them: {listed}")
 

@@ -24,6 +24,7 @@ def standard_rsa(
     metric: str = "correlation",
     method: str = "spearman",
     *,
+    control: Mapping[str, pd.DataFrame] | None = None,
     blocks: Any = None,
     noise: Any = None,
     exclude_same_block: bool | None = None,
@@ -38,7 +39,10 @@ def standard_rsa(
     Parameters
     ----------
     models : dict of DataFrame
-        Square tables of distances, labelled by condition.
+        Square tables of distances, labelled by condition. They may be triangular. Pairs that are NaN are left out.
+    control : dict of DataFrame
+        More such tables. Each model's score is then its partial correlation given all of them, by spearman or pearson.
+        Under regression they are further regressors.
     metric, blocks, noise
         As in `compute_rdms`.
     method : {"spearman", "pearson", "tau-a", "cosine", "whitened-cosine", "whitened-pearson", "regression"}
@@ -51,7 +55,7 @@ def standard_rsa(
     labels, runs = trial_labels(conditions, blocks)
     exclude = bool(runs and runs.n_distinct > 1) if exclude_same_block is None else exclude_same_block
     test = PermutationOptions(n_permutations, scheme, random_seed=seed)
-    analysis = StandardRSA(Distances(labels, runs, metric, noise, exclude), models, method, test)
+    analysis = StandardRSA(Distances(labels, runs, metric, noise, exclude), models, method, test, control=control)
     return analysis.run(patterns, regions, Workers(n_jobs, progress)).warned()
 
 
@@ -64,6 +68,7 @@ def vector_rsa(
     method: str = "spearman",
     *,
     blocks: Any,
+    control: Mapping[str, pd.DataFrame] | None = None,
     n_permutations: int = 0,
     seed: int = 0,
     scheme: str = "auto",
@@ -76,7 +81,7 @@ def vector_rsa(
     or euclidean; ``method`` is spearman, pearson, tau-a or cosine. The rest is as in `standard_rsa`.
     """
     test = PermutationOptions(n_permutations, scheme, random_seed=seed)
-    analysis = VectorRSA(*trial_labels(conditions, blocks), models, metric, method, test)
+    analysis = VectorRSA(*trial_labels(conditions, blocks), models, metric, method, test, control=control)
     return analysis.run(patterns, regions, Workers(n_jobs, progress)).warned()
 
 
@@ -85,10 +90,11 @@ def compare_rdms(
     models: Mapping[str, pd.DataFrame],
     method: str = "spearman",
     *,
+    control: Mapping[str, pd.DataFrame] | None = None,
     n_permutations: int = 0,
     seed: int = 0,
     scheme: str = "auto",
 ) -> Result:
     """`standard_rsa` for RDMs that are already computed. Pairs that no region has a distance for are left out."""
     test = PermutationOptions(n_permutations, scheme, random_seed=seed)
-    return compare_stored(rdms, models, method, test).warned()
+    return compare_stored(rdms, models, method, test, control).warned()

@@ -24,15 +24,18 @@ def of_scores(comparison: Comparison, neural: np.ndarray, models: np.ndarray, gr
 
 
 def of_regression(
-    comparison: Comparison, raw: np.ndarray, neural: np.ndarray, given: np.ndarray, groups: np.ndarray
+    comparison: Comparison, raw: np.ndarray, neural: np.ndarray, given: np.ndarray, n_models: int, groups: np.ndarray
 ) -> np.ndarray:
-    """(n_regions, 2 × n_models, n_groups): of each semipartial correlation, and then of each slope."""
+    """(n_regions, 2 × n_models, n_groups): of each semipartial correlation, and then of each slope.
+
+    The models are the first of the ``given`` regressors.
+    """
     _, first, second, starts = comparison.entries
     standard = comparison.neural(given)
     unmixing = np.linalg.pinv(standard.T)
     residuals = neural - (neural @ unmixing.T) @ standard
     semipartials, slopes = [], []
-    for row, spread in zip(unmixing, given.std(axis=1), strict=True):
+    for row, spread in zip(unmixing[:n_models], given[:n_models].std(axis=1), strict=True):
         length = np.linalg.norm(row)
         unique = row / length
         unexplained_by_others = residuals + np.outer(neural @ unique, unique)

@@ -1,10 +1,8 @@
 """Standard RSA: each region's RDM against model RDMs."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from nipype_rsa.core.inference.p_values import empty_null
 from nipype_rsa.core.inference.procedure import FLOPS, Analysis, Cost
@@ -12,7 +10,7 @@ from nipype_rsa.core.numeric.workers import Workers
 from nipype_rsa.core.options.steps import PermutationOptions
 from nipype_rsa.core.rdm.comparison import Comparison, Entries
 from nipype_rsa.core.rdm.distances import Distances
-from nipype_rsa.core.rdm.model_set import ModelSet
+from nipype_rsa.core.rdm.model_set import ModelSet, Tables
 from nipype_rsa.core.regions.column_sets import Regions
 from nipype_rsa.core.results import Result
 
@@ -31,19 +29,23 @@ class DistanceRSA(Analysis):
     def own_warnings(self) -> list[str]:
         return self.models.warnings()
 
+    def settings(self) -> dict[str, Any]:
+        return self.own_settings() | self.models.draw_settings()
+
+    def warnings(self) -> list[str]:
+        return self.own_warnings() + self.models.draw_warnings()
+
     def check(self, regions: Regions) -> None:
         self.distances.check(regions)
 
     def peak_bytes(self, regions: Regions) -> int:
-        return self.distances.peak_bytes(regions) + self.models.peak_bytes(len(regions), self.test.n_permutations)
+        return self.distances.peak_bytes(regions) + self.models.peak_bytes(len(regions))
 
     def cost(self, regions: Regions) -> Cost:
         n_entries = len(self.models.comparison.entries.pairs)
         per_pair = 12 if self.distances.metric == "crossnobis" else 2
         computing = 2 * per_pair * self.distances.n_pairs * len(regions.columns) / FLOPS
-        per_value = 5e-8 if self.models.comparison.method == "tau-a" else 4 / FLOPS
-        per_model = 2e-4 + n_entries * (4e-8 + per_value * len(regions))
-        return Cost(0.1, computing + 2e-8 * len(regions) * n_entries, len(self.tested) * per_model)
+        return Cost(0.1, computing + 2e-8 * len(regions) * n_entries, self.models.draw_seconds(len(regions)))
 
     def observe(self, patterns: Any, regions: Regions, draws: range, workers: Workers) -> Result:
         return self._score(patterns, regions, draws, workers, by_segment=None)
@@ -77,11 +79,13 @@ class StandardRSA(DistanceRSA):
     def __init__(
         self,
         distances: Distances,
-        tables: Mapping[str, pd.DataFrame],
+        tables: Tables,
         method: str,
         test: PermutationOptions,
         onsets: np.ndarray | None = None,
+        control: Tables | None = None,
     ) -> None:
         comparison = Comparison(method, Entries.where(distances.defined))
-        models = ModelSet(tables, distances.conditions, distances.blocks, comparison, test, distances.metric, onsets)
+        trials = distances.conditions, distances.blocks
+        models = ModelSet(tables, *trials, comparison, test, distances.metric, onsets, control)
         super().__init__(distances, models, test)

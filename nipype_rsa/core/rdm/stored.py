@@ -1,7 +1,5 @@
 """Standard RSA of RDMs that were computed before."""
 
-from collections.abc import Mapping
-
 import numpy as np
 import pandas as pd
 
@@ -10,16 +8,19 @@ from nipype_rsa.core.labels import Labels
 from nipype_rsa.core.options.steps import PermutationOptions
 from nipype_rsa.core.rdm.comparison import Comparison, Entries
 from nipype_rsa.core.rdm.distances import BATCH_VALUES
-from nipype_rsa.core.rdm.model_set import ModelSet
+from nipype_rsa.core.rdm.model_set import ModelSet, Tables
 from nipype_rsa.core.rdm.rdms import RDMs
 from nipype_rsa.core.regions.chunks import MIN_VOXELS
 from nipype_rsa.core.results import Result
 
 
-def compare_stored(rdms: RDMs, tables: Mapping[str, pd.DataFrame], method: str, test: PermutationOptions) -> Result:
+def compare_stored(
+    rdms: RDMs, tables: Tables, method: str, test: PermutationOptions, control: Tables | None = None
+) -> Result:
     """`compare_rdms`, with its options in one piece."""
     comparison = Comparison(method, Entries.where(~np.isnan(rdms.vectors).all(axis=0)))
-    models, n_regions = ModelSet(tables, *_trials(rdms), comparison, test, rdms.metric), len(rdms.regions)
+    models = ModelSet(tables, *_trials(rdms), comparison, test, rdms.metric, control=control)
+    n_regions = len(rdms.regions)
     draws, scores = range(test.n_permutations), np.empty((n_regions, len(models.columns)))
     null = empty_null(models.tested, n_regions, len(draws))
     influence = models.empty_influence(n_regions)
@@ -30,9 +31,9 @@ def compare_stored(rdms: RDMs, tables: Mapping[str, pd.DataFrame], method: str, 
         models.fill_null(null, draws, positions, neural)
     settings = {"rdm_metric": rdms.metric} | rdms.settings | models.settings()
     result = Result(_table(rdms, models, scores), settings, models.warnings(), influence=influence)
-    if models.relabelling:
-        result.settings |= {"n_permutations": len(draws)} | models.relabelling.settings()
-        result.notes += models.relabelling.warnings(len(draws))
+    if draws:
+        result.settings |= models.draw_settings()
+        result.notes += models.draw_warnings()
         result.scores, result.null = with_inference(result.scores, null), null
     return result
 

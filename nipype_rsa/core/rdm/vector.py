@@ -1,6 +1,5 @@
 """Vector RSA: each trial's distances to the trials of other runs, against those of the models."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from nipype_rsa.core.numeric.workers import Workers
 from nipype_rsa.core.options.steps import PLAIN_DISTANCES, VECTOR_COMPARISONS, PermutationOptions
 from nipype_rsa.core.rdm.comparison import Comparison, Entries
 from nipype_rsa.core.rdm.distances import Distances
-from nipype_rsa.core.rdm.model_set import ModelSet
+from nipype_rsa.core.rdm.model_set import ModelSet, Tables
 from nipype_rsa.core.rdm.standard import DistanceRSA
 from nipype_rsa.core.regions.column_sets import Regions
 from nipype_rsa.core.results import Result
@@ -25,12 +24,13 @@ class VectorRSA(DistanceRSA):
         self,
         conditions: Labels,
         blocks: Labels | None,
-        tables: Mapping[str, pd.DataFrame],
+        tables: Tables,
         metric: str,
         method: str,
         test: PermutationOptions,
         keep_trials: bool = True,
         onsets: np.ndarray | None = None,
+        control: Tables | None = None,
     ) -> None:
         if blocks is None or blocks.n_distinct < 2:
             raise InputError("vector RSA compares each trial with those of other runs, so it needs at least two")
@@ -39,7 +39,8 @@ class VectorRSA(DistanceRSA):
         trials = np.arange(len(conditions.codes))
         distances = Distances(Labels(trials, trials), blocks, metric, None, False)
         comparison = Comparison(method, _entries(conditions.codes, blocks.codes), VECTOR_COMPARISONS)
-        super().__init__(distances, ModelSet(tables, conditions, blocks, comparison, test, onsets=onsets), test)
+        models = ModelSet(tables, conditions, blocks, comparison, test, onsets=onsets, control=control)
+        super().__init__(distances, models, test)
         self._keep_trials = keep_trials
         self._stimuli_repeat = conditions.n_distinct < len(trials)
 
@@ -48,10 +49,11 @@ class VectorRSA(DistanceRSA):
 
     def own_warnings(self) -> list[str]:
         if not self._stimuli_repeat:
-            return []
+            return super().own_warnings()
         return [
+            *super().own_warnings(),
             "Stimuli repeat, so reliable patterns lift the scores of any model. "
-            "Compare them with permutations, not with 0."
+            "Compare them with permutations, not with 0.",
         ]
 
     def check(self, regions: Regions) -> None:

@@ -8,6 +8,7 @@ from itertools import compress, pairwise
 import numpy as np
 
 from nipype_rsa.core.errors import InputError, first_few
+from nipype_rsa.core.rdm.model_tables import staggered_labels
 from nipype_rsa.io.tables.formats import Table
 from nipype_rsa.io.tables.identifiers import joined_id, spelling
 from nipype_rsa.io.tables.numbers import NO_NUMBER, as_number, is_number
@@ -154,8 +155,8 @@ def _id_place(header: list[str], cells: dict[int, list[str]], reasons: dict[int,
     first = min((place for place in cells if reasons.get(place) not in ("row numbers", "empty")), default=0)
     indexes_before = [place for place in indexes if place <= first]
 
-    if indexes_before and set(map(spelling, cells[indexes_before[-1]])) == set(map(spelling, header[first:])):
-        return indexes_before[-1]  # A square table, whose header confirms its row labels.
+    if indexes_before and _labels_square(cells[indexes_before[-1]], header[indexes_before[-1] + 1 :], header[first:]):
+        return indexes_before[-1]
     if first not in reasons and (not header[first] or _could_identify(cells[first])):
         rivals = [place for place in labels if reasons[place] == "IDs"] if labels else indexes_before
         if rivals and _are_whole(cells[first]):
@@ -165,6 +166,13 @@ def _id_place(header: list[str], cells: dict[int, list[str]], reasons: dict[int,
     if labels and (is_mostly_distinct(cells[labels[0]]) or labels[0] == first):
         return labels[0]
     return indexes[0] if indexes else first
+
+
+def _labels_square(cells: list[str], *headers: list[str]) -> bool:
+    """Whether a header confirms these as its row labels. That of a triangle may start with an empty column."""
+    rows = list(map(spelling, cells))
+    spelt = [list(map(spelling, header)) for header in headers]
+    return any(set(rows) == set(columns) or staggered_labels(rows, columns) for columns in spelt)
 
 
 def _is_text(cells: list[str]) -> bool:

@@ -5,7 +5,7 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from pathlib import Path
 
@@ -14,6 +14,7 @@ import pandas as pd
 
 from nipype_rsa.core.errors import InputError, count, first_few
 from nipype_rsa.core.limits import check_limit, check_matrix_limits
+from nipype_rsa.core.rdm.model_tables import staggered_labels
 from nipype_rsa.io.files import FileState, reading, state
 from nipype_rsa.io.names import beside
 from nipype_rsa.io.sources import InMemory, Source
@@ -22,7 +23,7 @@ from nipype_rsa.io.stimuli.columns import sort_columns
 from nipype_rsa.io.stimuli.word_vectors import holds_vectors, read_vectors
 from nipype_rsa.io.tables.cells import open_text
 from nipype_rsa.io.tables.formats import TABLE_READERS, FrameTable, Table, open_table
-from nipype_rsa.io.tables.identifiers import id_text, match_ids
+from nipype_rsa.io.tables.identifiers import id_text, match_ids, spelling
 from nipype_rsa.io.tables.text_tables import find_column, frame_of
 
 _ID_VARIABLES = ("ids", "stimuli", "stimulus", "stim_file", "trial_type", "labels", "names")
@@ -59,8 +60,26 @@ class StimulusTable:
                 )
             return pd.DataFrame(values.astype(np.float64, copy=False), list(shown), self.columns, copy=False)
 
+    def is_square(self) -> bool:
+        """Whether it holds a value for each two stimuli, as a model RDM does, and not features."""
+        shape, ids = self.values.shape, set(map(spelling, self.ids))
+        labels = [spelling(name) for name in self.columns or ()]
+        if not all(label.isdigit() for label in labels):
+            # One with a column too few or misspelt is still meant as a square, and `square` says what is wrong.
+            return sum(label in ids for label in labels) > max(len(labels), len(ids)) / 2
+        # Features may be numbered as the stimuli are, and happen to be as many.
+        if len(shape) != 2 or shape[0] != shape[1] or (labels and set(labels) != ids):
+            return self._staggered_ids() is not None
+        with reading(self.source):
+            check_matrix_limits(shape)
+            values = self._read_rows(np.arange(shape[0]))
+        values = values[:, [labels.index(spelling(name)) for name in self.ids]] if labels else values
+        return len(np.unique(values.diagonal())) == 1 or np.allclose(values, values.T, equal_nan=True)
+
     def square(self, shown: Sequence[str], limit: str = "rows of a similarity matrix") -> pd.DataFrame:
         """The rows and columns of the distinct shown IDs, in a table whose columns are labelled like its rows."""
+        if ids := self._staggered_ids():
+            return self._with_every_row_and_column(ids).square(shown, limit)
         with reading(self.source):
             check_limit(limit, len(shown))
             rows, shape = self._find_rows(shown), self.values.shape
@@ -70,6 +89,17 @@ class StimulusTable:
             values = self._read(shown, rows).T
             values = _without_repeats(shown, columns, values.__getitem__).T
             return pd.DataFrame(values.astype(np.float64), list(shown), list(shown))
+
+    def _staggered_ids(self) -> list[str] | None:
+        return staggered_labels(self.ids, self.columns or [])
+
+    def _with_every_row_and_column(self, ids: list[str]) -> "StimulusTable":
+        """Those that are added are empty."""
+        with reading(self.source):
+            check_matrix_limits(self.values.shape)
+            given = pd.DataFrame(self._read_rows(np.arange(len(self.ids))), self.ids, self.columns)
+        values = given.reindex(index=ids, columns=ids).to_numpy()
+        return replace(self, ids=ids, columns=ids, values=Variable(values.shape, values.__getitem__), other_ids=[])
 
     def _find_rows(self, shown: Sequence[str]) -> list[list[int]]:
         if self.id_name in shown and self.id_name not in self.ids:

@@ -26,7 +26,8 @@ _GUARD = re.compile(r"^'(?='*[=@+-])")
 def table_rows(path: str | Path, row_names: bool = False) -> Iterator[tuple[int, list[str]]]:
     """The header and then each row that is not blank, with its line number. All are as wide as the header.
 
-    With ``row_names``, the header may lack its first cell, as R writes it.
+    With ``row_names``, the header may lack its first cell, as R writes it, and the rows of a lower triangle may
+    stop at its diagonal.
     """
     with open_text(path) as file:
         reader = CellReader(file)
@@ -49,9 +50,15 @@ def table_rows(path: str | Path, row_names: bool = False) -> Iterator[tuple[int,
                     header = ["", *header]
                 elif len(second[1]) <= len(written) and not (may_be_decimal and is_number(cells[-1])):
                     header = [*header, ""]
-                reader.width = len(header)
+            elif row_names and len(second[1]) == len(written) + 1 and cells[0] in header[:2] and header[0]:
+                # The same, in a triangle whose other half is empty.
+                header = ["", *header]
+            reader.width = len(header)
         yield line, header
-        for line, cells in chain([second] if second else [], rows):
+        body: Iterable[tuple[int, list[str]]] = chain([second] if second else [], rows)
+        if row_names and second and len(second[1]) <= 2 < len(header) and second[1][0] in header[1:3]:
+            body = _padded_triangle(body, len(second[1]), len(header))
+        for line, cells in body:
             if not reader.fits(cells):
                 raise InputError(
                     f"line {line} has {len(_trimmed(cells))} cells, but the header has {len(header)}. Look for a title "
@@ -141,6 +148,14 @@ def _frame_rows(source: InMemory) -> Iterator[tuple[int, list[str]]]:
     yield 1, list(map(str, frame.columns))
     for line, row in enumerate(frame.itertuples(index=False), start=2):
         yield line, ["" if pd.isna(cell) is True else str(cell).strip() for cell in row]
+
+
+def _padded_triangle(
+    rows: Iterable[tuple[int, list[str]]], n_first: int, width: int
+) -> Iterator[tuple[int, list[str]]]:
+    """Each row must be one cell longer than the last. Any other stays short, and so is refused."""
+    for expected, (line, cells) in enumerate(rows, n_first):
+        yield line, cells + [""] * (width - len(cells)) if len(cells) == expected else cells
 
 
 def _guarded(cell: object) -> str:
