@@ -2,6 +2,8 @@ from ._version import __version__ as __version__
 from .api.analyses import analyze as analyze
 from .api.analyses import analyze_rdms as analyze_rdms
 from .api.analyses import analyze_time_series as analyze_time_series
+from .api.comparison import Comparison as Comparison
+from .api.comparison import compare_models as compare_models
 from .api.estimation import estimate_trials as estimate_trials
 from .api.group import group_test as group_test
 from .api.result import AnalysisResult as AnalysisResult

@@ -1,6 +1,5 @@
 """One participant's analysis in Python, with the options, defaults and numbers of the command."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias, overload
@@ -11,19 +10,18 @@ from nipype_rsa.api.arguments import (
     checked_options,
     data_of,
     named_sources,
-    optional_source,
     pattern_input,
     region_choice,
     texts,
 )
-from nipype_rsa.api.computation import Computation
+from nipype_rsa.api.computation import Computation, results_of
 from nipype_rsa.api.data import Data
 from nipype_rsa.api.estimation import cleaned_patterns, film_volumes, open_runs, run_notes
-from nipype_rsa.api.feature_recipes import feature_recipe
+from nipype_rsa.api.feature_recipes import feature_recipes
 from nipype_rsa.api.rdm_recipes import RSARecipe
 from nipype_rsa.api.recipe import Recipe
 from nipype_rsa.api.result import AnalysisResult
-from nipype_rsa.core.errors import AnalysisWarning, InputError
+from nipype_rsa.core.errors import InputError, warn_of
 from nipype_rsa.core.numeric.workers import Workers
 from nipype_rsa.core.options.declaration import Option
 from nipype_rsa.core.options.model import FeatureModel, KeepingOptions
@@ -31,13 +29,14 @@ from nipype_rsa.core.options.steps import (
     AlignmentOptions,
     ComparisonOptions,
     FoldOptions,
+    GainOptions,
     PermutationOptions,
     RDMOptions,
     TrialModel,
 )
-from nipype_rsa.io.sources import Source
+from nipype_rsa.io.sources import Source, as_source
 
-_FEATURE_OPTIONS = FoldOptions, FeatureModel, PermutationOptions, AlignmentOptions
+_FEATURE_OPTIONS = FoldOptions, FeatureModel, PermutationOptions, AlignmentOptions, GainOptions
 TableLike: TypeAlias = pd.DataFrame | str | Path
 
 
@@ -69,6 +68,7 @@ def analyze(
     searchlight: float | None = None,
     mask: Any = None,
     *,
+    control: Any = None,
     atlas_labels: Any = None,
     mesh: Any = None,
     similarity: Any = None,
@@ -89,7 +89,7 @@ def analyze(
         A row for each pattern, in the order shown, with ``stimulus``, ``run`` and any other columns. Or a list with a
         table for each run.
     features : DataFrame indexed by stimulus, or path
-        A dict of those, by name, gives a dict of results.
+        A dict of those, by name, gives a dict of results, which `compare_models` takes.
     atlas : label image or path, nilearn atlas or labels masker, dict of masks, `Regions`, or an integer for each column
         0 is no region. With neither atlas nor searchlight, the whole mask is one region.
     searchlight : float
@@ -97,6 +97,8 @@ def analyze(
     mask : image, masker or path
         By default, wherever the patterns hold data. With an array, it says where the columns are, in the order of
         nilearn's maskers.
+    control : DataFrame indexed by stimulus, or path
+        What the features must predict beyond; or a dict of several, by name. The scores then have ``gain_`` columns.
     atlas_labels : DataFrame, dict, list or path
         The regions' names; by default the atlas's own, or the lookup table beside it.
     mesh : nilearn mesh or path
@@ -110,7 +112,7 @@ def analyze(
     progress : bool
         Show a progress bar once the work has taken two seconds.
     **options
-        Named as the flags are, such as ``n_permutations=1000``, ``method="pls"`` or ``cv="stimulus"``.
+        Named as the flags are, such as ``n_permutations=1000``, ``method="pls"`` or ``joint=True``.
 
     Examples
     --------
@@ -127,15 +129,9 @@ def analyze(
     data = data_of(pattern_input(patterns, trials, mask), choice, atlas, select)
     if features is not None and similarity is not None:
         raise InputError("give features or similarity, not both")
-    shared: dict[str, Any] = {
-        "similarity_k": similarity_k,
-        "stimulus_column": texts(stimulus_column, "stimulus_column"),
-    }
-    if similarity is None:
-        recipes = {name: feature_recipe(options, source, **shared) for name, source in _by_name(features, "features")}
-    else:
-        matrices = _by_name(similarity, "similarity")
-        recipes = {name: feature_recipe(options, similarity=source, **shared) for name, source in matrices}
+    models = _by_name(features, "features"), _by_name(similarity, "similarity"), _controls(control)
+    columns = texts(stimulus_column, "stimulus_column")
+    recipes = feature_recipes(options, *models, similarity_k=similarity_k, stimulus_column=columns)
     return _results(recipes, data, Workers(n_jobs, progress))
 
 
@@ -164,6 +160,7 @@ def analyze_time_series(
     searchlight: float | None = None,
     mask: Any = None,
     *,
+    control: Any = None,
     events: Any = None,
     film: str | Sequence[str] | None = None,
     confounds_file: Any = None,
@@ -205,21 +202,18 @@ def analyze_time_series(
     '5 contiguous blocks, 15 volumes apart from their training sets'
     """
     options = checked_options(options, TrialModel, *_FEATURE_OPTIONS, without=("trial_model", "noise_model"))
-    models, workers = dict(_by_name(features, "features")), Workers(n_jobs, progress)
+    models, controls, workers = _by_name(features, "features"), _controls(control), Workers(n_jobs, progress)
     choice, runs = (
         region_choice(atlas, atlas_labels, searchlight, mesh),
         open_runs(bold, mask, confounds_file, repetition_time, options),
     )
     if len(times := {run.t_r for run in runs}) > 1:
         raise InputError(f"the runs of a time series must have one TR; they have {sorted(times)}")
-    sources = [source for source in models.values() if source]
+    sources = [*models.values(), *controls.values()]
     selection = texts(stimulus_column, "stimulus_column"), texts(select, "select")
     showings = film_volumes(runs, sources, events, texts(film, "film"), *selection)
     delays = Option(float, None, "", many=True).checked("lags", lags) or ()
-    recipes = {
-        name: feature_recipe(options, source, repetition_time=runs[0].t_r, lags=delays)
-        for name, source in models.items()
-    }
+    recipes = feature_recipes(options, models, {}, controls, repetition_time=runs[0].t_r, lags=delays)
     data = data_of(cleaned_patterns(runs, showings), choice, atlas)
     return _results(recipes, data, workers, lambda: run_notes(runs))
 
@@ -233,6 +227,7 @@ def analyze_rdms(
     mask: Any = None,
     *,
     features: Mapping[str, TableLike] | None = None,
+    control: Any = None,
     vector: bool = False,
     atlas_labels: Any = None,
     mesh: Any = None,
@@ -250,6 +245,8 @@ def analyze_rdms(
         Square tables of distances, labelled by stimulus.
     features : dict of DataFrame or path
         Feature sets to make model RDMs from, by ``feature_distance``.
+    control : DataFrame or path
+        A model RDM or a feature set, or a dict of those by name. The scores are then partial correlations.
     **options
         Such as ``rdm_metric="crossnobis"``, ``rsa_method="tau-a"`` or ``n_permutations=1000``.
 
@@ -272,6 +269,7 @@ def analyze_rdms(
         stimulus_column=texts(stimulus_column, "stimulus_column"),
         model_rdms=named_sources(model_rdms, "model_rdms"),
         features=named_sources(features, "features"),
+        control=_controls(control),
         vector=vector,
     )
     choice = region_choice(atlas, atlas_labels, searchlight, mesh)
@@ -279,24 +277,24 @@ def analyze_rdms(
     return Computation(recipe, data, Workers(n_jobs, progress)).run().warned()
 
 
-def _by_name(models: Any, role: str) -> list[tuple[str | None, Source | None]]:
-    """One that is not in a dict has no name."""
-    if isinstance(models, Mapping) and models:
-        return [*named_sources(models, role).items()]
-    return [(None, optional_source(models, role))]
+def _by_name(models: Any, role: str, name: str = "") -> dict[str, Source]:
+    """One that is not in a dict gets this name."""
+    if models is None or (isinstance(models, Mapping) and models):
+        return named_sources(models, role)
+    return {name: as_source(models, role)}
 
 
-def _results(
-    recipes: Mapping[str | None, Recipe], data: Data, workers: Workers, notes: Callable[[], list[str]] = list
-) -> Any:
-    """All feature sets are checked before any is fitted. ``notes`` gives what was noticed in making the patterns."""
+def _controls(control: Any) -> dict[str, Source]:
+    return {} if isinstance(control, Mapping) and not control else _by_name(control, "control", "control")
+
+
+def _results(recipes: Mapping[str, Recipe], data: Data, workers: Workers, notes: Callable[[], list[str]] = list) -> Any:
+    """``notes`` gives what was noticed in making the patterns."""
     if not data.places.are_listed and any(KeepingOptions.of(one.options).spans_regions for one in recipes.values()):
         raise InputError("predictions and RDM vectors are kept for atlases, not searchlights")
-    computations = {name: Computation(recipe, data, workers) for name, recipe in recipes.items()}
-    results = {name: computation.run() for name, computation in computations.items()}
+    results = dict(results_of(recipes, data, workers))
     for name, result in results.items():
         result.notes = notes() + result.notes
-        result.metadata["Model"] = name
-    for message in dict.fromkeys(message for result in results.values() for message in result.warnings):
-        warnings.warn(message, AnalysisWarning, stacklevel=3)
-    return results.get(None, results)
+        result.metadata["Model"] = name or None
+    warn_of(dict.fromkeys(message for result in results.values() for message in result.warnings), stacklevel=3)
+    return results[""] if list(results) == [""] else results

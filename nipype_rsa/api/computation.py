@@ -1,11 +1,14 @@
-"""A recipe applied to one participant's data: all at once, or in shares that are joined."""
+"""Recipes applied to one participant's data: all at once, or in shares that are joined."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+import h5py
+
 from nipype_rsa.api.data import Data
+from nipype_rsa.api.panel import KEPT_BYTES
 from nipype_rsa.api.recipe import Recipe
 from nipype_rsa.api.result import AnalysisResult
 from nipype_rsa.core.errors import InputError, first_few
@@ -14,6 +17,7 @@ from nipype_rsa.core.inference.packing import pack
 from nipype_rsa.core.numeric.workers import Workers
 from nipype_rsa.core.options.model import KeepingOptions
 from nipype_rsa.core.results import Result
+from nipype_rsa.io.derivatives import hdf5
 from nipype_rsa.io.derivatives.parts import join_parts, save_part
 from nipype_rsa.io.files import digest
 from nipype_rsa.io.images.atlases import RegionChoice
@@ -36,6 +40,32 @@ class Share(NamedTuple):
             raise InputError("to keep predictions or RDM vectors, split the work by draws and not by regions")
 
 
+def results_of(
+    recipes: Mapping[str, Recipe], data: Data, workers: Workers, shares: Sequence[str] = ()
+) -> Iterator[tuple[str, AnalysisResult]]:
+    """Each recipe's result, by name, as it is done: computed, or joined from the files of its shares."""
+    for number, (name, computation) in enumerate(_checked(recipes, data, workers)):
+        yield name, computation.join(shares, number) if shares else computation.run()
+
+
+def save_share(recipes: Mapping[str, Recipe], data: Data, workers: Workers, share: Share, path: Path) -> None:
+    with hdf5.created(path, "Part") as file:
+        for number, (_, computation) in enumerate(_checked(recipes, data, workers)):
+            computation.save_share(share, file.create_group(str(number)))
+
+
+def _checked(recipes: Mapping[str, Recipe], data: Data, workers: Workers) -> Iterator[tuple[str, "Computation"]]:
+    """All are checked before the first is given. Those that would take much memory meanwhile are made again."""
+    waiting: dict[str, Computation] = {}
+    free_bytes = KEPT_BYTES
+    for name, recipe in recipes.items():
+        computation = Computation(recipe, data, workers)
+        if (free_bytes := free_bytes - computation.prepared.nbytes) >= 0 or not waiting:
+            waiting[name] = computation
+    for name, recipe in recipes.items():
+        yield name, waiting.pop(name) if name in waiting else Computation(recipe, data, workers)
+
+
 class Computation:
     """Making one checks all that can be checked without reading the patterns."""
 
@@ -50,7 +80,7 @@ class Computation:
         observed = self.prepared.observe(self._patterns, self.data.regions, range(self.n_draws), self.workers)
         return self._completed(observed)
 
-    def save_share(self, share: Share, path: Path) -> None:
+    def save_share(self, share: Share, part: h5py.Group) -> None:
         """The share with the first draw has the observed result too."""
         share.check(self.recipe, self.data.choice)
         regions, draws = self.data.regions, range(share.first, share.stop)
@@ -61,11 +91,12 @@ class Computation:
         else:
             observed = self.prepared.observe(self._patterns, regions, draws, self.workers)
             null = observed.null or {}
-        save_part(path, self._identity(), regions.ids, draws, observed, null)
+        save_part(part, self._identity(), regions.ids, draws, observed, null)
 
-    def join(self, paths: Sequence[str]) -> AnalysisResult:
-        joined = join_parts(paths, self._identity(), self.data.regions.ids, self.n_draws, self.workers.scratch)
-        return self._completed(joined)
+    def join(self, paths: Sequence[str], number: int) -> AnalysisResult:
+        """``number`` is its place among the analyses of each file."""
+        regions, scratch = self.data.regions.ids, self.workers.scratch
+        return self._completed(join_parts(paths, number, self._identity(), regions, self.n_draws, scratch))
 
     @cached_property
     def _patterns(self) -> PatternStore:

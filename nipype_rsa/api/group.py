@@ -1,8 +1,7 @@
 """The group test, of results in memory or on disk."""
 
-import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,28 +9,24 @@ import numpy as np
 import pandas as pd
 
 from nipype_rsa.api.arguments import optional_source
+from nipype_rsa.api.contest import Contest
+from nipype_rsa.api.members import LineUp, Member, check_individual, labels_of, members_of, note_on_sources
 from nipype_rsa.api.result import AnalysisResult
-from nipype_rsa.core.errors import InputError, first_few
+from nipype_rsa.core.errors import InputError
 from nipype_rsa.core.inference.cohort import Cohort
 from nipype_rsa.core.inference.group_level import Tester
-from nipype_rsa.core.inference.tfce import TFCE
 from nipype_rsa.core.options.steps import GroupOptions
 from nipype_rsa.core.rdm.ceiling import region_ceilings
-from nipype_rsa.core.results import Result
 from nipype_rsa.io.derivatives.hdf5 import load_rdms
 from nipype_rsa.io.derivatives.likeness import (
     check_alike,
     check_paired,
-    differing_sources,
     has_ceilings,
     rdms_fit,
     shared_settings,
 )
 from nipype_rsa.io.derivatives.stored import Stored
 from nipype_rsa.io.sources import Source
-
-_NO_MESH = "Without --mesh there is no TFCE, and family-wise p-values come from the largest z."
-Member = AnalysisResult | Stored
 
 
 def group_test(
@@ -49,7 +44,7 @@ def group_test(
     results : list, or dict by participant
         For each participant, what `analyze` returned, or a path that `load_result` takes. Draws on disk stay there.
     baseline : list or dict
-        The same for another feature set. The table is then of paired differences.
+        The same for another feature set. The table is then of paired differences, as `compare_models` tests them.
     group_test : {"both", "participants"}
         Over stimuli and participants, which needs results with draws; or by sign flips alone.
     mesh : nilearn mesh or path
@@ -70,7 +65,7 @@ def group_test(
         if results.keys() != baseline.keys():
             raise InputError("baseline must have the same participants as results")
         baseline = {label: baseline[label] for label in results}
-    members, others = _members(results, "results"), _members(baseline, "baseline")
+    members, others = members_of(results, "results"), members_of(baseline, "baseline")
     group = Group(members, others, GroupOptions(group_test), optional_source(mesh, "mesh"), list(map(Path, rdm_files)))
     result = group.test()
     if isinstance(results, Mapping):
@@ -92,46 +87,38 @@ class Group:
         members = self.members
         if len(members) < 2:
             raise InputError(f"a group needs two or more participants, each with a result; got {len(members)}")
-        for one in (*members, *self.baseline):
-            if "Participants" in one.metadata:
-                raise InputError(f"{one.owner}: it is the result of a group, not of a participant")
+        check_individual([*members, *self.baseline])
         check_alike(members)
-        for one in (*members, *self.baseline) if self.options.group_test == "both" else ():
-            if (one.settings["n_permutations"] or one.settings.get("alignment_draws")) and not one.null:
-                raise InputError(f"{one.owner}: the draws of {one.key.title} are missing; run it again")
         if self.baseline:
             check_paired(members, self.baseline)
+        for one in members if self.options.group_test == "both" and not self.baseline else ():
+            if (one.settings["n_permutations"] or one.settings.get("alignment_draws")) and not one.null:
+                raise InputError(f"{one.owner}: the draws of {one.key.title} are missing; run it again")
         if self.rdm_files:
             self._check_rdm_files()
 
     def test(self, scratch: Path | None = None, read_atlases: bool = True) -> AnalysisResult:
         """Large arrays of pooled draws go into ``scratch``. Only images of the result need the members' atlases."""
-        everyone, first = [*self.members, *self.baseline], self.members[0]
-        cohort = Cohort([one.result() if isinstance(one, Stored) else one for one in everyone])
-        cohort.check_overlap([one.owner for one in self.members])
-        drawn = (one.drawn_places() if read_atlases and isinstance(one, Stored) else one.places for one in self.members)
-        places = next(drawn).of_group(cohort.regions, () if first.key.is_native else drawn)
-        edges = places.touching(cohort.regions.index, self.mesh)
-        enhance = None if edges is None else TFCE(edges, len(cohort.regions))
-        tester = Tester(cohort, self.options.group_test == "both", enhance, scratch)
-        table, holds_for, notes = tester.differences() if self.baseline else tester.scores()
+        if self.baseline:
+            return self._difference(read_atlases)
+        members, first = self.members, self.members[0]
+        results = [one.result() if isinstance(one, Stored) else one for one in members]
+        cohort, places, enhance, notes = LineUp.of(members, results, self.mesh, read_atlases)
+        table, holds_for, own_notes = Tester(cohort, self.options.group_test == "both", enhance, scratch).scores()
+        notes += own_notes
         if places.are_listed:
             table = self._with_ceilings(table, cohort, notes).assign(holds_for=holds_for)
-        elif not enhance:
-            notes.insert(0, _NO_MESH)
-        if differing := differing_sources(self.members):
-            notes.append(f"Not all participants were analysed with these files: {first_few(differing)}.")
-        settings = shared_settings(everyone) | self.options.settings()
-        settings |= {"tfce": bool(enhance), "difference": bool(self.baseline)}
-        return AnalysisResult(table, settings, notes, places=places, metadata=self._metadata(holds_for))
+        settings = shared_settings(members) | self.options.settings() | {"tfce": bool(enhance), "difference": False}
+        metadata = first.key.metadata() | {"Sources": [], "Participants": labels_of(members), "HoldsFor": holds_for}
+        metadata |= {"Sets": first.metadata["Sets"]} if "Sets" in first.metadata else {}
+        return AnalysisResult(table, settings, notes + note_on_sources(members), places=places, metadata=metadata)
 
-    def _metadata(self, holds_for: str | None) -> dict[str, Any]:
-        key = self.members[0].key
-        if self.baseline:
-            models = key.model or "the features", self.baseline[0].key.model or "the baseline"
-            key = key._replace(kind="comparison", model=" minus ".join(models))
-        labels = [one.subject or str(number) for number, one in enumerate(self.members, 1)]
-        return {"Sources": []} | key.metadata() | {"Participants": labels, "HoldsFor": holds_for}
+    def _difference(self, read_atlases: bool) -> AnalysisResult:
+        pair = self.members[0].key.model or "the features", self.baseline[0].key.model or "the baseline"
+        pair = pair if pair[0] != pair[1] else (pair[0], "its baseline")
+        participants = [dict(zip(pair, own, strict=True)) for own in zip(self.members, self.baseline, strict=True)]
+        contest = Contest(participants, self.options, self.mesh, read_atlases)
+        return contest.results([pair], contest.differences([pair]))[pair]
 
     def _check_rdm_files(self) -> None:
         if not has_ceilings(self.members[0]) or len(self.rdm_files) != len(self.members):
@@ -155,20 +142,3 @@ class Group:
             notes.append(f"There are no noise ceilings, as {error}.")
             return table
         return table.assign(ceiling_lower=lower, ceiling_upper=upper)
-
-
-def _members(results: Any, name: str) -> list[Member]:
-    if isinstance(results, Result | str | os.PathLike):
-        raise InputError(f"{name} must be a list, with a result for each participant")
-    items = results.items() if isinstance(results, Mapping) else enumerate(() if results is None else results)
-    return [_member(result, f"{name}[{place!r}]") for place, result in items]
-
-
-def _member(result: Any, owner: str) -> Member:
-    if isinstance(result, AnalysisResult):
-        return replace(result, owner=result.owner or owner)
-    if isinstance(result, str | os.PathLike):
-        return Stored.at(Path(result).expanduser())
-    if isinstance(result, Mapping):
-        raise InputError(f"{owner} holds several feature sets; choose one of {first_few(result)} for everyone")
-    raise InputError(f"{owner} must be a result of analyze, or the path of a saved one; got {type(result).__name__}")

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nipype_rsa.api.result import AnalysisResult
-from nipype_rsa.core.inference.procedure import Analysis
+from nipype_rsa.core.inference.procedure import Analysis, Cost
 from nipype_rsa.core.numeric.workers import Workers
 from nipype_rsa.core.options.steps import PermutationOptions
 from nipype_rsa.core.regions.column_sets import Regions
@@ -32,6 +32,17 @@ class Prepared:
     own_settings: dict[str, Any] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def nbytes(self) -> int:
+        """About what it holds, if that may be much."""
+        return 0
+
+    def cost(self, regions: Regions) -> Cost:
+        return self.analysis.cost(regions)
+
+    def peak_bytes(self, regions: Regions) -> int:
+        return self.analysis.peak_bytes(regions)
+
     def settings(self) -> dict[str, Any]:
         return self.analysis.settings() | self.own_settings
 
@@ -50,7 +61,7 @@ class Prepared:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Recipe(ABC):
-    """The models and options of an analysis. It knows nothing of any participant's data."""
+    """The models and options of an analysis. It reads no participant's data until it is prepared."""
 
     #: Those that were set, by name. Each group of options takes its own.
     options: Mapping[str, Any]

@@ -4,16 +4,17 @@ import glob
 import html
 import json
 import tempfile
-import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from nipype_rsa.api.arguments import optional_source
-from nipype_rsa.core.errors import AnalysisWarning, InputError, count, first_few
-from nipype_rsa.core.options.metrics import MAIN_METRICS
+from nipype_rsa.core.errors import InputError, count, first_few, warn_of
+from nipype_rsa.core.options.metrics import MAIN_CEILING, MAIN_METRICS
 from nipype_rsa.core.options.steps import PermutationOptions
 from nipype_rsa.core.rdm.rdms import RDMs
 from nipype_rsa.core.results import Result
@@ -107,23 +108,16 @@ class AnalysisResult(Result):
 
         A folder holds one result. If it has another, that is moved to its ``logs/superseded``.
         """
-        folder = Path(folder).expanduser()
-        with tempfile.TemporaryDirectory() as staging:
-            copies = {
-                folder / Path(path).name: Path(path)
-                for path in self.write(Path(staging), every_column=True)["out_files"]
-            }
-            earlier = [glob.escape(path.name) for path in plainly_named(folder)]
-            for message in publish(folder, copies, {}, earlier):
-                warnings.warn(f"{folder}: {message}", AnalysisWarning, stacklevel=2)
-        return list(copies)
+        return save_files(folder, partial(self.write, every_column=True))
 
-    def write(self, folder: Path, with_atlas: bool = True, every_column: bool = False) -> dict[str, Any]:
+    def write(
+        self, folder: Path, with_atlas: bool = True, every_column: bool = False, prefix: str = ""
+    ) -> dict[str, Any]:
         """Write into an empty folder. Returns the paths, by the names of a node's outputs.
 
         Maps hold only the main columns of the scores, unless ``every_column`` adds a file with them all.
         """
-        outputs = Outputs(folder, self.metadata | {"Settings": self.settings, "Warnings": self.warnings})
+        outputs = Outputs(folder, self.metadata | {"Settings": self.settings, "Warnings": self.warnings}, prefix)
         written = write_result(outputs, self, self.places)
         if self.held_out_runs:
             write_run_scores(outputs, self, self.held_out_runs)
@@ -159,7 +153,7 @@ class AnalysisResult(Result):
     def _overview(self) -> Any:
         """The main columns of the best regions."""
         measures = headline_measures(self)
-        columns = [*score_headings(measures, "p", "pfwe"), *MAIN_METRICS, "reliability", "n_voxels", "n"]
+        columns = [*score_headings(measures, "p", "pfwe"), *MAIN_METRICS, MAIN_CEILING, "n_voxels", "n"]
         table = best_first(self, measures[0]).filter(list(dict.fromkeys(columns)))
         best = table.head(_SHOWN_ROWS)
         return best if "name" in best else best.set_axis(list(map(self.places.locate, best.index)))
@@ -173,6 +167,16 @@ class AnalysisResult(Result):
         if column not in numeric:
             raise InputError(f"there is no column of numbers called {column!r}; there are {first_few(numeric, 12)}")
         return column
+
+
+def save_files(folder: str | Path, write: Callable[[Path], dict[str, Any]]) -> list[Path]:
+    """Put the ``out_files`` of a ``write`` into a folder, in place of any earlier result."""
+    folder = Path(folder).expanduser()
+    with tempfile.TemporaryDirectory() as staging:
+        copies = {folder / Path(path).name: Path(path) for path in write(Path(staging))["out_files"]}
+        earlier = [glob.escape(path.name) for path in plainly_named(folder)]
+        warn_of((f"{folder}: {message}" for message in publish(folder, copies, {}, earlier)), stacklevel=3)
+    return list(copies)
 
 
 def load_result(path: str | Path) -> AnalysisResult:

@@ -7,8 +7,8 @@ from typing import Any
 
 from nipype_rsa.core.errors import InputError
 from nipype_rsa.io.files import read_json
-from nipype_rsa.io.names import default_name
-from nipype_rsa.workflows.study import NAMED_FILES, OPTION_GROUPS, Study, check_distinct
+from nipype_rsa.io.names import check_distinct, default_name
+from nipype_rsa.workflows.study import NAMED_FILES, OPTION_GROUPS, Study
 
 
 def study_of(arguments: Namespace, queued: bool) -> Study:
@@ -21,7 +21,7 @@ def study_of(arguments: Namespace, queued: bool) -> Study:
 
 
 def group_choices(arguments: Namespace) -> dict[str, Any]:
-    names = "participant_label", "task", "space", "group_test", "mesh"
+    names = "participant_label", "task", "space", "group_test", "compare", "mesh"
     return {name: getattr(arguments, name) for name in names if name in arguments}
 
 

@@ -14,6 +14,7 @@ from nipype_rsa.core.options.steps import (
     AlignmentOptions,
     ComparisonOptions,
     FoldOptions,
+    GainOptions,
     GroupOptions,
     PermutationOptions,
     RDMOptions,
@@ -59,6 +60,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_data_flags(parser.add_argument_group("Choosing data").add_argument)
     models = parser.add_argument_group("Models and regions", "Each FILE may hold {subject}, the label without sub-.")
     _add_model_flags(models.add_argument)
+    _add_options(models, GainOptions)
     _add_options(parser.add_argument_group("Trial estimates"), TrialModel)
     _add_options(parser.add_argument_group("Folds"), FoldOptions)
     _add_options(parser.add_argument_group("Feature RSA"), FeatureModel, STUDY_DEFAULTS)
@@ -113,6 +115,16 @@ def _add_model_flags(add: Callable[..., Any]) -> None:
         help="The dimensions to keep of those. Default: eigenvalues above 1.",
     )
     add("--model-rdm", dest="model_rdms", **_many("[NAME=]FILE"), help="A square table of distances, for standard RSA.")
+    add(
+        "--control",
+        **_many("[NAME=]FILE"),
+        help="What the features must predict beyond, or partial correlations leave out: features, or a square table.",
+    )
+    add(
+        "--compare",
+        **_many("A:B"),
+        help="The pairs of models to test against each other, at either level. Default: all.",
+    )
     add(
         "--atlas",
         dest="atlases",

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -11,19 +11,22 @@ import pandas as pd
 from nipype_rsa.core.errors import count, first_few
 from nipype_rsa.core.inference.p_values import ALPHA
 from nipype_rsa.core.inference.procedure import forecast
-from nipype_rsa.core.options.metrics import MAIN_METRICS
+from nipype_rsa.core.options.metrics import MAIN_CEILING, MAIN_METRICS
+from nipype_rsa.core.options.pairs import FEW_MODELS
 from nipype_rsa.io.derivatives.findings import (
     SHORT_NAMES,
     best_first,
     best_place,
-    comparable_sets,
     headline_measures,
+    profile_table,
+    profiles,
     score_headings,
-    side_by_side,
     topics_of,
     verdict,
     warnings_of,
 )
+from nipype_rsa.io.derivatives.keys import Key
+from nipype_rsa.io.derivatives.profiles import ModelProfile
 from nipype_rsa.io.derivatives.stored import Stored, collect, scored
 from nipype_rsa.workflows.participant import memory_estimates
 from nipype_rsa.workflows.plan import ParticipantPlan
@@ -52,10 +55,10 @@ def plan_lines(plan: ParticipantPlan) -> Iterator[str]:
         yield from (f"    {role:<10}{path.name}" for role, path in files.items() if path)
         yield from (f"    note: {message}" for message in run.warnings)
     for job in plan.jobs:
-        if job.summary:
-            split = f"; {len(job.size.parts)} jobs" if job.size.parts else ""
-            yield f"  {job.key.title}: {job.summary}{split}"
-            yield from (f"    note: {message}" for message in job.warnings)
+        split = f"; {len(job.size.parts)} jobs" if job.size.parts else ""
+        for output in (output for output in job.outputs if output.summary):
+            yield f"  {output.key.title}: {output.summary}{split}"
+            yield from (f"    note: {message}" for message in output.warnings)
     yield from (f"  note: {message}" for message in patterns.warnings)
     yield f"  expected peak memory: {max(memory_estimates(plan).values()):.1f} GB for each core in use"
 
@@ -68,16 +71,20 @@ def forecast_lines(plans: Sequence[ParticipantPlan], n_cores: int) -> Iterator[s
 def participant_lines(output_dir: Path, plans: Sequence[ParticipantPlan]) -> Iterator[str]:
     """For each analysis, a table of one participant's regions, or of each participant's best."""
     stored = {plan.subject: _stored_by(plan, output_dir) for plan in plans}
-    analyses = [one for own in stored.values() for one in scored(own)]
-    yield from _one_participant_lines(analyses) if len(plans) == 1 else _best_region_lines(analyses)
+    everything = [one for own in stored.values() for one in own]
+    if len(plans) == 1:
+        yield from _result_lines(everything, f"sub-{plans[0].subject}: ")
+    else:
+        yield from _best_region_lines(
+            [one for own in stored.values() for one in scored(own) if not one.key.is_comparison]
+        )
     yield from _note_lines(stored)
 
 
 def group_lines(output_dir: Path) -> Iterator[str]:
-    analyses = scored(collect(output_dir / "group"))
-    for one in analyses:
-        yield from _analysis_lines(one, "")
-    yield from (f"\nNote: {message}" for message in warnings_of(analyses))
+    stored = collect(output_dir / "group")
+    yield from _result_lines(stored, "")
+    yield from (f"\nNote: {message}" for message in warnings_of([*scored(stored), *profiles(stored)]))
 
 
 def closing_lines(output_dir: Path, reports: Sequence[str], work_dir: Path) -> Iterator[str]:
@@ -100,19 +107,28 @@ def failure_lines(failures: Mapping[str, Sequence[str]]) -> Iterator[str]:
 
 
 def _stored_by(plan: ParticipantPlan, output_dir: Path) -> list[Stored]:
-    """The runs and analyses of this call, without those of earlier ones."""
-    asked = {job.key for job in plan.jobs}
-    stored = collect(output_dir / f"sub-{plan.subject}")
-    return [one for one in stored if one.key in asked or (one.key.run and one.key.scope == (plan.task, plan.space))]
+    """The runs and analyses of this call, with their comparisons, and without those of earlier calls."""
+    asked = {output.key for job in plan.jobs for output in job.outputs}
+    fitted = {key._replace(model="") for key in asked if key.kind == "feature"}
+
+    def is_of_this_call(key: Key) -> bool:
+        if key.is_comparison or key.is_profile:
+            return key._replace(kind="feature", model="") in fitted
+        return key in asked or (bool(key.run) and key.scope == (plan.task, plan.space))
+
+    return [one for one in collect(output_dir / f"sub-{plan.subject}") if is_of_this_call(one.key)]
 
 
-def _one_participant_lines(analyses: Sequence[Stored]) -> Iterator[str]:
-    for one in analyses:
-        yield from _analysis_lines(one, f"{one.owner}: ")
-    for sets in comparable_sets(analyses):
-        _, sentence, table = side_by_side(sets)
-        yield f"\n{sets[0].owner}: Feature sets side by side in {sets[0].key.atlas}. {sentence}"
-        yield from _table_lines(table.rename_axis("Region").reset_index(allow_duplicates=True), "region")
+def _result_lines(stored: Sequence[Stored], prefix: str) -> Iterator[str]:
+    """A table for each analysis; or a line, where there are many feature sets."""
+    n_sets = Counter(one.key._replace(model="") for one in stored if one.key.kind == "feature")
+    for one in scored(stored):
+        yield from _analysis_lines(one, prefix, is_brief=n_sets[one.key._replace(model="")] > FEW_MODELS)
+    for one in profiles(stored):
+        profile = ModelProfile.read(one)
+        yield f"\n{prefix}{one.key.title}: {profile.verdict(one.places.noun)}"
+        if one.places.are_listed:
+            yield from _table_lines(profile_table(profile, with_scores=len(profile.models) <= FEW_MODELS), "region")
 
 
 def _best_region_lines(analyses: Sequence[Stored]) -> Iterator[str]:
@@ -140,15 +156,15 @@ def _note_lines(stored: Mapping[str, Sequence[Stored]]) -> Iterator[str]:
         yield f"... and {count(len(notes) - _MAX_NOTES, 'more note')}, in the reports and sidecars"
 
 
-def _analysis_lines(one: Stored, prefix: str) -> Iterator[str]:
+def _analysis_lines(one: Stored, prefix: str, is_brief: bool) -> Iterator[str]:
     measures = headline_measures(one)
-    if not one.places.are_listed:
+    if is_brief or not one.places.are_listed:
         yield from (f"\n{prefix}{one.key.title}: {verdict(one, measure)}" for measure in measures)
         return
     scope = f" (p-values hold for {holds})" if (holds := one.metadata.get("HoldsFor")) else ""
     yield f"\n{prefix}{one.key.title}{scope}"
     headings = score_headings(measures, "p", "pfwe")
-    headings |= {name: heading for name, heading in SHORT_NAMES.items() if name in MAIN_METRICS}
+    headings |= {name: heading for name, heading in SHORT_NAMES.items() if name in (*MAIN_METRICS, MAIN_CEILING)}
     table = best_first(one, measures[0]).filter(list(headings))
     yield from _table_lines(table.rename(columns=headings), "region")
 

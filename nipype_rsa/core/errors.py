@@ -1,5 +1,6 @@
 """The package's exception and warning, and helpers for their messages."""
 
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -16,6 +17,12 @@ class InputError(ValueError):
 
 class AnalysisWarning(UserWarning):
     """Something that the reader of a result should know."""
+
+
+def warn_of(messages: Iterable[str], stacklevel: int) -> None:
+    """Raise each as an `AnalysisWarning`. ``stacklevel`` counts from the caller, as in `warnings.warn`."""
+    for message in messages:
+        warnings.warn(message, AnalysisWarning, stacklevel=stacklevel + 1)
 
 
 def first_few(items: Iterable[object], most: int = 5) -> str:

@@ -1,6 +1,5 @@
 """What an analysis returns, and the warnings that its scores call for."""
 
-import warnings
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -8,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from nipype_rsa.core.errors import AnalysisWarning, count, first_few
+from nipype_rsa.core.errors import count, first_few, warn_of
 from nipype_rsa.core.labels import find_region
 from nipype_rsa.core.options.metrics import MEASURES
 from nipype_rsa.core.options.steps import score_columns
@@ -29,6 +28,10 @@ _LABEL_COLUMNS = (
     "n",
     "n_voxels",
     "n_dropped_voxels",
+    "first_model",
+    "second_model",
+    "best_model",
+    "tied_models",
 )
 _PREFIXES = ("p_", "z_", "pfwe_", "pfdr_", "null_", "ci_", "ceiling_", "beta_", "semipartial_")
 
@@ -98,8 +101,7 @@ class Result:
 
     def warned(self) -> Self:
         """Raise each warning as an `AnalysisWarning` at the user's call."""
-        for message in self.warnings:
-            warnings.warn(message, AnalysisWarning, stacklevel=3)
+        warn_of(self.warnings, stacklevel=3)
         return self
 
     def __repr__(self) -> str:
@@ -109,6 +111,8 @@ class Result:
 
 def measures_among(columns: Container[str], settings: Mapping[str, Any]) -> list[str]:
     """The columns that are scores, in a table that was made with these settings."""
+    if "compared" in settings:
+        return settings["compared"]
     if "models" in settings:
         return score_columns(settings["models"], settings["rsa_method"])
     return [name for name in MEASURES if name in columns]

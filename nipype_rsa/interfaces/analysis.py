@@ -5,7 +5,7 @@ from typing import Any
 
 from nipype.interfaces.base import File, InputMultiObject, traits
 
-from nipype_rsa.api.computation import Computation, Share
+from nipype_rsa.api.computation import Share, results_of, save_share
 from nipype_rsa.api.recipe import Recipe
 from nipype_rsa.interfaces.base import Files, SavesAtlas
 from nipype_rsa.interfaces.inputs import InFile
@@ -27,13 +27,19 @@ class AnalysisOutputs(Files):
 
 
 class AnalysisInterface(RegionInterface):
-    def recipe(self) -> Recipe:
+    def recipes(self) -> dict[str, Recipe]:
+        """By name. The files of each go into a folder of its name, so one that is alone needs none."""
         raise NotImplementedError
 
     def work(self, folder: Path) -> dict[str, Any]:
-        computation = Computation(self.recipe(), self.data(folder), self.workers)
+        recipes, data = self.recipes(), self.data(folder)
         if part := self.get("part"):
-            computation.save_share(Share(*part), path := folder / "part.h5")
+            save_share(recipes, data, self.workers, Share(*part), path := folder / "part.h5")
             return {"part_file": str(path)}
-        parts = self.get("part_files")
-        return self.saved(computation.join(parts) if parts else computation.run(), folder)
+        outputs = {}
+        for name, result in results_of(recipes, data, self.workers, self.get("part_files", ())):
+            if name:
+                result.metadata["Model"] = name
+                (folder / name).mkdir(exist_ok=True)
+            outputs[name] = self.saved(result, folder / name)
+        return outputs.get("") or {"out_files": [path for own in outputs.values() for path in own["out_files"]]}

@@ -12,14 +12,17 @@ from nipype_rsa.interfaces.inputs import InFile, Inputs, option_inputs
 from nipype_rsa.io.derivatives.stored import Stored
 
 
-class GroupTestInputs(Inputs, SavesAtlas, option_inputs(GroupOptions)):
+class TestingInputs(Inputs, SavesAtlas, option_inputs(GroupOptions)):
+    notes = traits.List(traits.Str(), hash_files=False, desc="warnings to add to the sidecars")
+    mesh = InFile(desc="either hemisphere's mesh, for TFCE on the surface")
+
+
+class GroupTestInputs(TestingInputs):
     participants = traits.List(
         traits.List(InFile()), mandatory=True, desc="each participant's files of one analysis: a node's out_files"
     )
     baseline = traits.List(traits.List(InFile()), desc="the same for another feature set, to compare with")
     rdm_files = traits.List(InFile(), desc="each participant's RDMs, for the noise ceilings of standard RSA")
-    notes = traits.List(traits.Str(), hash_files=False, desc="warnings to add to the sidecars")
-    mesh = InFile(desc="either hemisphere's mesh, for TFCE on the surface")
 
 
 class GroupTestOutputs(Files):

@@ -45,6 +45,7 @@ class BeginParticipant(Interface):
 
 class PublishInputs(Inputs):
     in_files = traits.List(File(exists=True), mandatory=True, hash_files=False, desc="another node's out_files")
+    from_folder = traits.Str(hash_files=False, desc="take only those in a folder of this name")
     output_dir = traits.Str(mandatory=True, hash_files=False)
     subject = traits.Str(hash_files=False, desc="the participant, if these files finish one of their analyses")
     prefix = traits.Str(usedefault=True, hash_files=False, desc="what goes before each name, with its folders")
@@ -69,7 +70,10 @@ class Publish(Interface):
 
     def work(self, folder: Path) -> dict[str, Any]:
         output_dir = Path(self.inputs.output_dir)
-        copies = {output_dir / self._destination(source.name): source for source in map(Path, self.inputs.in_files)}
+        sources = [
+            path for path in map(Path, self.inputs.in_files) if self.get("from_folder") in (None, path.parent.name)
+        ]
+        copies = {output_dir / self._destination(source.name): source for source in sources}
         metadata = dict(self.get("metadata", {}))
         messages = publish(output_dir, copies, metadata, self.get("family", ()))
         if subject := self.get("subject"):

@@ -7,6 +7,7 @@ from nipype.interfaces.base import File, traits
 
 from nipype_rsa.api.arguments import named_sources
 from nipype_rsa.api.rdm_recipes import RSARecipe, rdms_across_runs, rdms_of_each_run
+from nipype_rsa.api.recipe import Recipe
 from nipype_rsa.core.errors import InputError
 from nipype_rsa.core.options.steps import (
     ComparisonOptions,
@@ -82,6 +83,9 @@ class CompareRDM(AnalysisInterface):
 
     input_spec = CompareRDMInputs
     output_spec = CompareRDMOutputs
+
+    def recipes(self) -> dict[str, Recipe]:
+        return {"": self.recipe()}
 
     def recipe(self) -> RSARecipe:
         return RSARecipe(

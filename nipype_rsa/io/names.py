@@ -2,10 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 from nipype_rsa.core.errors import InputError
+from nipype_rsa.core.options.pairs import Pair, parsed_pairs
 
 #: The entities that tell one run from another, in BIDS order.
 RUN_ENTITIES = ("sub", "ses", "task", "acq", "ce", "rec", "dir", "run")
@@ -61,6 +63,18 @@ def as_label(name: str) -> str:
     return label
 
 
+def check_distinct(names: Sequence[str]) -> None:
+    """Refuse names that would share their files, on any file system."""
+    seen: dict[str, str] = {}
+    for name in names:
+        if (label := as_label(name).lower()) in seen:
+            raise InputError(
+                f"the names {seen[label]} and {name} give one BIDS label, {as_label(name)}; use NAME=FILE to name "
+                "them apart"
+            )
+        seen[label] = name
+
+
 def default_name(path: str | Path) -> str:
     """What a feature set or atlas is called if the user does not say."""
     found = entities(path)
@@ -93,3 +107,8 @@ def is_surface(path: str | Path) -> bool:
 def surface_files(path: str | Path) -> list[Path]:
     """The hemispheres' files that make one surface image. Volumes of the left and right stand each for itself."""
     return list(hemispheres(path).values()) if is_surface(path) else []
+
+
+def labelled_pairs(compare: Any) -> list[Pair]:
+    """The pairs of ``compare``, with the names as files have them."""
+    return parsed_pairs([[as_label(name) for name in pair] for pair in parsed_pairs(compare)])

@@ -9,22 +9,23 @@ import pandas as pd
 from nipype_rsa.core.errors import count
 from nipype_rsa.core.inference.cohort import Cohort
 from nipype_rsa.core.inference.p_values import ALPHA
-from nipype_rsa.core.options.metrics import chance
 from nipype_rsa.core.results import Result
 from nipype_rsa.io.derivatives.findings import (
     SHORT_NAMES,
     best_first,
     headline_measures,
+    profile_table,
     score_headings,
-    side_by_side,
     verdict,
 )
+from nipype_rsa.io.derivatives.profiles import ModelProfile
 from nipype_rsa.io.derivatives.stored import Stored
 from nipype_rsa.io.images.surfaces import SurfaceGrid
 from nipype_rsa.reports import brains, figures
 from nipype_rsa.reports.card import Card
 
 _MAX_DRAWN_MODELS = 4
+_MAX_TABLED_MODELS = 8
 _NO_MESH = "To see the results on the surface, give --mesh."
 
 
@@ -37,6 +38,8 @@ def answer(one: Stored, analyses: Sequence[Stored], mesh: Path | None, cohort: C
         holds = f" The p-values hold for {scope}." if (scope := one.metadata["HoldsFor"]) else ""
         card.lines.append(f"{count(len(subjects), 'participant')}.{holds}")
         caption = f"Means with 95% confidence intervals. {caption}"
+    elif f"ci_low_{measures[0]}" in one.scores:
+        caption = f"With 95% confidence intervals, for new stimuli in this participant. {caption}"
     for measure in (name for name in measures[:_MAX_DRAWN_MODELS] if one.scores[name].notna().any()):
         if one.places.are_listed:
             points = participant_scores(one, cohort, measure) if cohort else None
@@ -47,18 +50,28 @@ def answer(one: Stored, analyses: Sequence[Stored], mesh: Path | None, cohort: C
     return card
 
 
-def sets_side_by_side(sets: Sequence[Stored]) -> Card:
-    measure, sentence, table = side_by_side(sets)
-    card = Card(f"Feature sets side by side in {sets[0].key.atlas}", [sentence])
-    if table.notna().any(axis=None):
-        card.draw(figures.plot_sets(table, measure, chance(measure, sets[0].scores)), "The dotted line is chance.")
-    card.table = table.rename_axis("Region").reset_index(allow_duplicates=True)
+def side_by_side(one: Stored) -> Card:
+    """The card of a profile."""
+    profile = ModelProfile.read(one)
+    lines = [profile.verdict(one.places.noun), f"The p-values hold for {one.metadata['HoldsFor']}."]
+    card = Card(one.key.title, lines)
+    if not one.places.are_listed:
+        n_best = np.bincount(profile.best, minlength=len(profile.models))
+        card.table = pd.DataFrame(
+            {"Model": profile.models, "Best": n_best, "Best or tied": profile.is_tied.sum(axis=0)}
+        )
+        return card
+    if (profile.best >= 0).any():
+        caption = "A star is a region's best model. A dot is a model that cannot be told from it."
+        card.draw(figures.plot_profile(profile, one.places), caption)
+    card.table = profile_table(profile, with_scores=len(profile.models) <= _MAX_TABLED_MODELS)
     return card
 
 
 def participant_scores(one: Stored, cohort: Cohort, measure: str) -> np.ndarray:
-    """The (n_regions, n_participants) scores that a group's are the means of."""
-    return cohort.differences(measure) if one.key.kind == "comparison" else cohort.scores(measure)
+    """The (n_regions, n_participants) scores that a group's are the means of. A comparison's cohort has both sides."""
+    scores = cohort.scores(measure)
+    return np.subtract(*np.split(scores, 2, axis=1)) if one.key.is_comparison else scores
 
 
 def _reach(one: Stored, measure: str, analyses: Sequence[Stored]) -> float:

@@ -44,7 +44,7 @@ def plot_brain(
     if meshes is None:
         raise InputError("to draw a surface, give either hemisphere's midthickness as mesh")
     values, centre = one.scores[measure], chance_level(one, measure)
-    label = f"difference in {words(measure)}" if one.key.kind == "comparison" else words(measure)
+    label = f"difference in {words(measure)}" if one.key.is_comparison else words(measure)
     if measure.startswith(("p_", "pfwe_", "pfdr_")):
         values, label = -np.log10(values), f"−log₁₀ of {words(measure)}"
     scale = Scale(label, centre, (values - centre).abs().max() if reach is None else reach)
@@ -54,7 +54,7 @@ def plot_brain(
 
 
 def chance_level(one: Described, measure: str) -> float:
-    return 0.0 if one.key.kind == "comparison" else chance(measure, one.scores) or 0.0
+    return 0.0 if one.key.is_comparison else chance(measure, one.scores) or 0.0
 
 
 def meshes_for(grid: SurfaceGrid, space: str, mesh: Source | None) -> dict[str, Any] | None:

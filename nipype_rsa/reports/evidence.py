@@ -7,7 +7,7 @@ import pandas as pd
 
 from nipype_rsa.core.inference.cohort import Cohort
 from nipype_rsa.core.inference.group_level import Tester
-from nipype_rsa.core.options.metrics import direction
+from nipype_rsa.core.options.metrics import GAINS, direction
 from nipype_rsa.core.results import Result
 from nipype_rsa.io.derivatives import hdf5
 from nipype_rsa.io.derivatives.findings import best_place, headline_measures
@@ -20,7 +20,7 @@ _N_REGIONS = 3
 
 
 def of_participant(one: Stored) -> Card:
-    card, measure = Card(one.key.title), headline_measures(one)[0]
+    card, measure = Card(one.key.title), _drawn_measure(one)
     if path := one.file("desc-best_relmat.h5"):
         caption = f"Correlation distances between held-out patterns in {read_sidecar(path)['Region']}, the best region."
         card.draw(figures.plot_rdms(hdf5.load_rdms(path)), caption)
@@ -36,8 +36,8 @@ def of_participant(one: Stored) -> Card:
 
 
 def of_group(one: Stored, members: Sequence[Stored], cohort: Cohort | None) -> Card:
-    card, measure = Card(one.key.title), headline_measures(one)[0]
-    if cohort is None or one.key.kind == "comparison":
+    card, measure = Card(one.key.title), _drawn_measure(one)
+    if cohort is None or one.key.is_comparison:
         return card
     if folds := [read_results(path) for member in members if (path := member.file("_folds.tsv"))]:
         card.draw(figures.plot_tuning(pd.concat(folds)), "What tuning chose, in all participants.")
@@ -47,6 +47,11 @@ def of_group(one: Stored, members: Sequence[Stored], cohort: Cohort | None) -> C
         )
         card.draw(figures.plot_null(_pooled_null(one, cohort, measure), measure, _N_REGIONS), caption)
     return card
+
+
+def _drawn_measure(one: Stored) -> str:
+    """The first that has draws, which gains have not."""
+    return headline_measures(one, without=GAINS)[0]
 
 
 def _pooled_null(one: Stored, cohort: Cohort, measure: str) -> Result:

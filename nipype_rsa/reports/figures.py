@@ -1,21 +1,23 @@
 """Figures of results. Each takes a result, the path of its scores, or its table, and returns a matplotlib figure."""
 
 from dataclasses import replace
-from itertools import cycle
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.colors import CenteredNorm
 from matplotlib.ticker import MaxNLocator
 
 from nipype_rsa.core.errors import InputError, first_few
 from nipype_rsa.core.inference.p_values import ALPHA
-from nipype_rsa.core.options.metrics import ALIGNMENT, EFFECT_SIZE, chance, direction
+from nipype_rsa.core.options.metrics import ALIGNMENT, EFFECT_SIZE, MAIN_GAIN, METRICS, chance, direction
 from nipype_rsa.core.rdm.rdms import RDMs
 from nipype_rsa.core.results import is_reserved
 from nipype_rsa.io.derivatives.hdf5 import load_rdms
+from nipype_rsa.io.derivatives.profiles import ModelProfile
 from nipype_rsa.io.derivatives.stored import Stored
+from nipype_rsa.io.images.places import Places
 from nipype_rsa.reports.style import ACCENT, INK, MUTED, Figure, plain, styled, words
 
 
@@ -41,6 +43,8 @@ def plot_scores(result: Any, metric: str | None = None, most: int = 20, points: 
     if "ceiling_lower" in table:
         lower, upper = table["ceiling_lower"], table["ceiling_upper"]
         axes.barh(y, upper - lower, 0.55, lower, color="#dbeafe", label="noise ceiling")
+    if f"ceiling_{metric}" in table:
+        axes.scatter(table[f"ceiling_{metric}"], y, 90, color=MUTED, marker="|", label="noise ceiling")
     if points is not None:
         heights = y[:, None] + np.linspace(-0.2, 0.2, points.shape[1])
         axes.scatter(points[rows], heights, 9, color=MUTED, alpha=0.45, linewidths=0, label="participants")
@@ -55,14 +59,23 @@ def plot_scores(result: Any, metric: str | None = None, most: int = 20, points: 
 
 
 @styled
-def plot_sets(table: pd.DataFrame, metric: str, level: float | None, most: int = 20) -> Figure:
-    """The first regions of a table with a column for each feature set, against a level of chance."""
-    shown = table.dropna(how="all").head(most)
-    axes, y = _region_axes(list(shown.index), len(table), words(metric), level), np.arange(len(shown))
-    axes.hlines(y, shown.min(axis=1), shown.max(axis=1), "#cbd5e1", linewidth=1)
-    for (name, values), marker in zip(shown.items(), cycle("osD^v"), strict=False):
-        axes.scatter(values, y, 26, marker=marker, zorder=3, label=plain(name, 16))
-    return _with_legend(axes)
+def plot_profile(profile: ModelProfile, places: Places, most: int = 30) -> Figure:
+    """The best regions by the models, in the order given."""
+    rows, n_models = profile.best_first(min(most, int((profile.best >= 0).sum()))), len(profile.models)
+    figure = Figure(figsize=(min(3.4 + 0.3 * n_models, 11), 1.8 + 0.24 * len(rows)))
+    axes, means = figure.subplots(), profile.means[rows]
+    level = chance(profile.measure, METRICS if profile.measure in METRICS else ())
+    image = axes.imshow(means, "RdBu_r", CenteredNorm(level or 0.0), aspect="auto", interpolation="nearest")
+    marks: dict[str, Any] = {"facecolors": "white", "edgecolors": INK, "linewidths": 0.6}
+    tied_rows, tied_models = np.nonzero(profile.is_tied[rows])
+    axes.scatter(tied_models, tied_rows, 10, **marks)
+    axes.scatter(profile.best[rows], np.arange(len(rows)), 80, marker="*", **marks)
+    axes.set_xticks(range(n_models), [plain(name, 16) for name in profile.models], rotation=45, ha="right")
+    axes.set_yticks(range(len(rows)), [plain(places.locate(region)) for region in profile.regions.index[rows]])
+    axes.spines[:].set_visible(False)
+    shown = f"\n(top {len(rows)} of {len(profile.means):,})" if len(profile.means) > len(rows) else ""
+    figure.colorbar(image, label=words(profile.measure) + shown, ticks=MaxNLocator(4)).outline.set_visible(False)
+    return figure
 
 
 @styled
@@ -155,7 +168,7 @@ def _with_legend(axes: Any) -> Figure:
 
 def _metric(scores: pd.DataFrame, metric: str | None) -> str:
     columns = [name for name in scores if not is_reserved(name) or name.startswith("semipartial_")]
-    tested = [ALIGNMENT] if f"p_{ALIGNMENT}" in scores else []
+    tested = [name for name in (MAIN_GAIN, ALIGNMENT) if f"p_{name}" in scores]
     if (metric := metric or next(name for name in (*tested, EFFECT_SIZE, *columns) if name in scores)) not in scores:
         raise InputError(f"there is no column {metric!r}; the columns are {first_few(columns, 10)}")
     return metric

@@ -5,7 +5,8 @@ from typing import Any
 
 from nipype_rsa._version import __version__
 from nipype_rsa.core.encoding.estimators import ESTIMATORS
-from nipype_rsa.core.inference.group_level import GENERAL
+from nipype_rsa.core.inference.group_level import GENERAL, THESE_STIMULI
+from nipype_rsa.core.options.metrics import MAIN_CEILING, MAIN_GAIN
 from nipype_rsa.core.options.model import FeatureModel
 from nipype_rsa.io.derivatives.stored import Stored
 
@@ -30,8 +31,13 @@ REFERENCES = {
         "Nonparametric permutation tests for functional neuroimaging: a primer with examples. Human Brain Mapping "
         "15:1–25."
     ),
+    "Dupré la Tour et al., 2022": "Feature-space selection with banded ridge regression. NeuroImage 264:119728.",
     "Smith and Nichols, 2009": "Threshold-free cluster enhancement. NeuroImage 44:83–98.",
 }
+_TWO_FACTOR = (
+    "Differences between scores were tested by t, with a variance over 20 groups of stimuli, and in a group over "
+    "participants too. Family-wise p-values came from the largest t under sign flips of each of those factors."
+)
 _SELECTORS = {
     "blocked": "tuned by leaving out one training block at a time",
     "loo": "tuned by leaving out one training row at a time",
@@ -62,12 +68,15 @@ _SCHEMES = {
 }
 
 
-def methods(analyses: Sequence[Stored], members: Sequence[Stored] = ()) -> tuple[str, dict[str, str]]:
+def methods(
+    analyses: Sequence[Stored], profiles: Sequence[Stored], members: Sequence[Stored] = ()
+) -> tuple[str, dict[str, str]]:
     """The paragraph and its references. For a group, ``members`` are the participants' analyses."""
     sentences = [f"Analyses used nipype_rsa {__version__}, built on Nipype (Gorgolewski et al., 2011) and nilearn."]
-    for step in (_patterns, _analysis, _permutations):
+    for step in (_patterns, _analysis, _permutations, _gains):
         sentences += [sentence for one in members or analyses for sentence in step(one)]
     sentences += [sentence for one in analyses if members for sentence in _group(one)]
+    sentences += [sentence for one in profiles for sentence in _comparisons(one)]
     text = " ".join(dict.fromkeys(sentences))
     return text, {name: source for name, source in REFERENCES.items() if name in text}
 
@@ -111,8 +120,15 @@ def _analysis(one: Stored) -> Iterator[str]:
             f"In {where}, {what} ({settings['rdm_metric']} distance{noise}{source}) were compared with the models "
             f"{', '.join(settings['models'])} by {settings['rsa_method']} (Kriegeskorte et al., 2008)."
         )
+        if control := settings.get("control"):
+            yield f"The RDMs of {', '.join(control)} were partialled out."
         return
-    yield f"In {where}, held-out patterns were predicted from the {key.model} features."
+    models = (
+        "each of the feature sets " + ", ".join(sets)
+        if (sets := one.metadata.get("Sets"))
+        else f"the {key.model} features"
+    )
+    yield f"In {where}, held-out patterns were predicted from {models}."
     normalised = {"center": "centred within runs", "zscore": "z-scored within runs", "none": "not normalised by run"}
     yield (
         f"Feature RSA (Buchsbaum, rMVPA) used {_estimator(settings)}. Patterns were "
@@ -155,12 +171,32 @@ def _permutations(one: Stored) -> Iterator[str]:
         yield "Family-wise p-values used the largest z over regions (Nichols and Holmes, 2002)."
 
 
+def _gains(one: Stored) -> Iterator[str]:
+    if MAIN_CEILING in one.columns:
+        yield "Noise ceilings, the scores that the true patterns would get, were estimated from repeated stimuli."
+    if MAIN_GAIN not in one.columns:
+        return
+    beyond = [*(["the other feature sets"] if "joint" in one.settings else []), *one.settings.get("control", [])]
+    yield (
+        f"A feature set's gain was the held-out score of banded ridge (Dupré la Tour et al., 2022) with that set, less "
+        f"that of {' and '.join(beyond)} alone, each model tuned for itself. Gains were tested one-sided."
+    )
+    yield _TWO_FACTOR
+
+
+def _comparisons(one: Stored) -> Iterator[str]:
+    corrected = "corrected over the regions and the pairs of models"
+    if one.metadata["HoldsFor"] == THESE_STIMULI:
+        yield f"Models were compared by two-sided sign flips of their paired differences, {corrected}."
+    else:
+        yield f"Models were compared by two-sided tests of their differences, {corrected}."
+        yield _TWO_FACTOR
+
+
 def _group(one: Stored) -> Iterator[str]:
     if not one.metadata["HoldsFor"]:
         return
-    if one.key.kind == "comparison":
-        yield "Feature sets were compared by two-sided sign flips of their paired differences."
-    elif one.settings["group_test"] == "both":
+    if one.settings["group_test"] == "both":
         yield (
             "The group p-value was the larger of two one-sided tests, each corrected on its own: the group mean "
             "against the group means of the draws, and sign flips of each participant's score minus their null mean."

@@ -13,7 +13,7 @@ import pandas as pd
 from nipype_rsa._version import __version__
 from nipype_rsa.core.inference.cohort import Cohort
 from nipype_rsa.core.inference.p_values import moments
-from nipype_rsa.io.derivatives.findings import comparable_sets, headline_measures, warnings_of
+from nipype_rsa.io.derivatives.findings import headline_measures, profiles, warnings_of
 from nipype_rsa.io.derivatives.stored import Stored, collect, scored
 from nipype_rsa.io.files import without_folders
 from nipype_rsa.reports import answers, evidence, quality
@@ -30,22 +30,23 @@ def participant_report(
 ) -> str:
     """Of everything in the participant's folder."""
     stored = collect(output_dir / f"sub-{subject}")
-    analyses, parts = scored(stored), _empty_parts()
+    analyses, parts = scored(stored), _first_parts(stored)
     for one in analyses:
         parts["Results"].append((one, answers.answer(one, analyses, mesh)))
         parts["Evidence"].append((one, evidence.of_participant(one)))
-    parts["Results"] += [(sets[0], answers.sets_side_by_side(sets)) for sets in comparable_sets(analyses)]
     if runs := [one for one in stored if one.key.kind == "run"]:
         parts["Quality"].append((None, quality.of_runs(runs)))
+    fitted = [one for one in analyses if not one.key.is_comparison]
     for atlas in (one for one in stored if one.key.kind == "atlas"):
-        own = [one for one in analyses if one.key._replace(kind="atlas", model="") == atlas.key]
+        own = [one for one in fitted if one.key._replace(kind="atlas", model="") == atlas.key]
         parts["Quality"].append((atlas, quality.of_atlas(atlas, own)))
-    return _page(f"sub-{subject}", parts, warnings_of(stored), methods(analyses), command, failures)
+    return _page(f"sub-{subject}", parts, warnings_of(stored), methods(fitted, profiles(stored)), command, failures)
 
 
 def group_report(output_dir: Path, command: str = "", failures: Sequence[str] = (), mesh: Path | None = None) -> str:
     """Of everything in the group's folder."""
-    analyses, parts, all_members = scored(collect(output_dir / "group")), _empty_parts(), []
+    own = collect(output_dir / "group")
+    analyses, parts, all_members = scored(own), _first_parts(own), []
     subjects = dict.fromkeys(subject for one in analyses for subject in one.metadata["Participants"])
     stored = {subject: collect(output_dir / f"sub-{subject}") for subject in subjects}
     for one in analyses:
@@ -56,11 +57,13 @@ def group_report(output_dir: Path, command: str = "", failures: Sequence[str] = 
         all_members += members
     if stored:
         parts["Quality"].append((None, quality.of_participants(stored)))
-    return _page("Group", parts, warnings_of(analyses), methods(analyses, all_members), command, failures)
+    described = methods([one for one in analyses if not one.key.is_comparison], profiles(own), all_members)
+    return _page("Group", parts, warnings_of([*analyses, *profiles(own)]), described, command, failures)
 
 
-def _empty_parts() -> Parts:
-    return {"Results": [], "Evidence": [], "Quality": []}
+def _first_parts(stored: Sequence[Stored]) -> Parts:
+    """The profiles lead, as they sum up the cards that follow."""
+    return {"Results": [(one, answers.side_by_side(one)) for one in profiles(stored)], "Evidence": [], "Quality": []}
 
 
 def _members(one: Stored, stored: dict[str, list[Stored]]) -> list[Stored]:

@@ -1,26 +1,28 @@
 """The group level."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from itertools import combinations
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 from nipype import Workflow
 
 from nipype_rsa.core.errors import InputError, Problems, first_few
+from nipype_rsa.core.options.pairs import Pair
 from nipype_rsa.core.options.steps import GroupOptions
+from nipype_rsa.interfaces.comparison import CompareModels
 from nipype_rsa.interfaces.group_test import GroupTest
 from nipype_rsa.interfaces.publish import Publish
 from nipype_rsa.io.bids.discovery import choose, participants_in
 from nipype_rsa.io.derivatives.keys import Key
-from nipype_rsa.io.derivatives.likeness import check_alike, check_same_clock, has_ceilings, rdms_fit, why_not_comparable
+from nipype_rsa.io.derivatives.likeness import check_alike, check_same_clock, has_ceilings, rdms_fit
 from nipype_rsa.io.derivatives.outputs import file_family
 from nipype_rsa.io.derivatives.publishing import supersede, unfinished_mark
 from nipype_rsa.io.derivatives.stored import Stored, check_none_lost, collect, scored
-from nipype_rsa.io.names import SPACE_ENTITIES, entities, joined, stem
+from nipype_rsa.io.names import SPACE_ENTITIES, entities, joined, labelled_pairs, stem
 from nipype_rsa.workflows import sizing
-from nipype_rsa.workflows.nodes import CheckedNode, local_node, node_name, top_workflow
+from nipype_rsa.workflows.comparisons import Field, add_comparison, fields_of
+from nipype_rsa.workflows.nodes import CheckedNode, local_node, node_name, those_set, top_workflow
 
 
 def init_group_wf(
@@ -31,10 +33,11 @@ def init_group_wf(
     task: str | None = None,
     space: str | None = None,
     group_test: str = GroupOptions.group_test,
+    compare: Sequence[Any] = (),
     mesh: str | Path | None = None,
     name: str = "group_wf",
 ) -> Workflow:
-    """Test every analysis in the participant-level derivatives, and compare each pair of feature sets.
+    """Test every analysis in the participant-level derivatives, and compare the models.
 
     Parameters
     ----------
@@ -46,6 +49,8 @@ def init_group_wf(
         What to include; by default everything.
     group_test : {"both", "participants"}
         Over stimuli and participants, or by sign flips alone.
+    compare : list of "A:B", or of (A, B)
+        The pairs of models to test against each other; by default all.
     mesh : path
         Either hemisphere's mesh, for TFCE on the surface.
 
@@ -64,14 +69,14 @@ def init_group_wf(
     if bids_dir and not participant_label:
         subjects = list(dict.fromkeys([*subjects, *participants_in(Path(bids_dir))]))
     notes = {key: _absences(subjects, members) for key, members in cohorts.items()}
-    comparisons = list(_comparisons(cohorts, notes))
+    fields = list(fields_of(cohorts, notes))
+    pairs = _checked_pairs(compare, fields)
     for key, members in cohorts.items():
         inputs = options | _ceiling_inputs(key, members, stored, notes[key])
-        _add_test(workflow, output_dir, key, list(members.values()), [], inputs | {"notes": notes[key]})
-    for key, first, second in comparisons:
-        absences = _absences(subjects, [one.subject for one in first])
-        _add_test(workflow, output_dir, key, first, second, options | {"notes": absences})
-    _add_tidying(workflow, output_dir, {*cohorts, *(key for key, _, _ in comparisons)})
+        _add_test(workflow, output_dir, list(members.values()), inputs | {"notes": notes[key]})
+    for field in fields:
+        _add_comparison(workflow, output_dir, field, pairs, options | {"notes": _absences(subjects, field.files())})
+    _add_tidying(workflow, output_dir, {*cohorts, *(key for field in fields for key in field.keys(pairs))})
     return workflow
 
 
@@ -114,7 +119,7 @@ def _stored(output_dir: Path, subjects: Sequence[str], task: str | None, space: 
 def _cohorts(stored: list[Stored], output_dir: Path) -> dict[Key, dict[str, Stored]]:
     """Each analysis that two or more participants have, by participant."""
     by_key: dict[Key, dict[str, Stored]] = defaultdict(dict)
-    for one in scored(stored):
+    for one in (one for one in scored(stored) if not one.key.is_comparison):
         by_key[one.key][one.subject] = one
     if not (cohorts := {key: members for key, members in by_key.items() if len(members) > 1}):
         found = f"only {first_few(sorted({one.owner for one in stored}))}" if stored else "none"
@@ -139,18 +144,12 @@ def _cohorts(stored: list[Stored], output_dir: Path) -> dict[Key, dict[str, Stor
     return cohorts
 
 
-def _comparisons(
-    by_key: dict[Key, dict[str, Stored]], notes: dict[Key, list[str]]
-) -> Iterator[tuple[Key, list[Stored], list[Stored]]]:
-    """Pairs of feature sets that the same participants were analysed with, in the same way."""
-    for first, second in combinations(sorted(key for key in by_key if key.kind == "feature"), 2):
-        subjects = [subject for subject in by_key[first] if subject in by_key[second]]
-        if first.same_but_for_model(second) and len(subjects) > 1:
-            sides = [by_key[first][subject] for subject in subjects], [by_key[second][subject] for subject in subjects]
-            if cause := why_not_comparable(*sides):
-                notes[first].append(f"It is not compared with {second.model}, as {cause}.")
-            else:
-                yield first._replace(kind="comparison", model=f"{first.model} minus {second.model}"), *sides
+def _checked_pairs(compare: Sequence[Any], fields: Sequence[Field]) -> list[Pair]:
+    pairs = labelled_pairs(compare)
+    if left := [pair for pair in pairs if not any(field.pairs_among([pair]) for field in fields)]:
+        possible = "; ".join(dict.fromkeys(first_few(field.models, 12) for field in fields)) or "none"
+        raise InputError(f"--compare {':'.join(left[0])}: the models that can be compared are {possible}")
+    return pairs
 
 
 def _ceiling_inputs(key: Key, members: dict[str, Stored], stored: list[Stored], notes: list[str]) -> dict[str, Any]:
@@ -167,38 +166,37 @@ def _ceiling_inputs(key: Key, members: dict[str, Stored], stored: list[Stored], 
     return {}
 
 
-def _add_test(
-    workflow: Workflow,
-    output_dir: Path,
-    key: Key,
-    members: list[Stored],
-    baseline: list[Stored],
-    inputs: dict[str, Any],
-) -> None:
-    first = members[0]
-    interface = GroupTest(
-        participants=[one.files for one in members],
-        baseline=[one.files for one in baseline],
-        save_atlas=False,
-        **inputs,
-    )
-    named = {"atlas": key.atlas, "contrast" if baseline else "model": "Minus".join(key.models)}
-    own = {entity: label for entity, label in named.items() if label}
-    prefix = joined(entities(first.files[0]) | own, ("task", *SPACE_ENTITIES, *own))
-    sources = [(one.table or one.files[0]).relative_to(output_dir).as_posix() for one in (*members, *baseline)]
-    either_hemisphere = prefix.replace("_space-", "_*space-")
-    publish = Publish(
-        output_dir=str(output_dir),
-        prefix=f"group/{prefix}",
-        metadata=key.metadata() | {"Sources": [f"bids::{source}" for source in sources]},
-        family=[f"group/{either_hemisphere}_{pattern}" for pattern in file_family(first.key.kind, key.atlas)],
-    )
-    name, memory_gb = (
-        node_name(f"{key.kind}_{prefix}"),
-        sizing.of_group([*members, *baseline], inputs.get("rdm_files", ())),
-    )
-    test = CheckedNode(interface, name, mem_gb=memory_gb)
+def _add_test(workflow: Workflow, output_dir: Path, members: list[Stored], inputs: dict[str, Any]) -> None:
+    key = members[0].key
+    publish, within = _publisher(output_dir, members, model=key.model)
+    publish.inputs.metadata = key.metadata() | publish.inputs.metadata
+    publish.inputs.family = [f"{within}_{pattern}" for pattern in file_family(key.kind, key.atlas)]
+    interface = GroupTest(participants=[one.files for one in members], save_atlas=False, **inputs)
+    name = node_name(f"{key.kind}_{Path(publish.inputs.prefix).name}")
+    test = CheckedNode(interface, name, mem_gb=sizing.of_group(members, inputs.get("rdm_files", ())))
     workflow.connect(test, "out_files", local_node(publish, f"publish_{name}"), "in_files")
+
+
+def _add_comparison(
+    workflow: Workflow, output_dir: Path, field: Field, asked: Sequence[Pair], inputs: dict[str, Any]
+) -> None:
+    files, pairs = list(field.files().values()), field.pairs_among(asked)
+    publish, within = _publisher(output_dir, [one for own in field.analyses for one in own], among=field.label)
+    interface = CompareModels(participants=files, **those_set(compare=[":".join(pair) for pair in pairs]), **inputs)
+    is_listed = field.first.places.are_listed
+    memory_gb = sizing.of_comparison(len(field.first.scores), is_listed, len(field.models), len(pairs), len(files))
+    name = node_name(f"comparison_{Path(publish.inputs.prefix).name}")
+    add_comparison(workflow, name, interface, publish, within, memory_gb)
+
+
+def _publisher(output_dir: Path, sources: list[Stored], **named: str) -> tuple[Publish, str]:
+    """Also returns a pattern for how the paths of its files begin, in either hemisphere."""
+    first = sources[0]
+    own = those_set(atlas=first.key.atlas, **named)
+    prefix = f"group/{joined(entities(first.files[0]) | own, ('task', *SPACE_ENTITIES, *own))}"
+    paths = [(one.table or one.files[0]).relative_to(output_dir).as_posix() for one in sources]
+    metadata = {"Sources": [f"bids::{path}" for path in paths]}
+    return Publish(output_dir=str(output_dir), prefix=prefix, metadata=metadata), prefix.replace("_space-", "_*space-")
 
 
 def _add_tidying(workflow: Workflow, output_dir: Path, current: set[Key]) -> None:

@@ -14,7 +14,7 @@ from nipype_rsa.core.errors import InputError, Problems, blame, count
 from nipype_rsa.core.numeric.pairs import n_pairs
 from nipype_rsa.core.rdm.rdms import check_rdm_size
 from nipype_rsa.core.regions.column_sets import Regions
-from nipype_rsa.interfaces import BuildRDM, CompareRDM, FitFeatureRSA, PermutationTest
+from nipype_rsa.interfaces import BuildRDM, CompareRDM, FitFeatureSets
 from nipype_rsa.interfaces.analysis import AnalysisInterface
 from nipype_rsa.interfaces.regions import RegionInterface, ResampleAtlas
 from nipype_rsa.io.derivatives.keys import Key
@@ -34,17 +34,25 @@ UNASKED_DISTANCES = 25_000_000
 
 
 @dataclass(eq=False)
-class Job:
+class Output:
     """One analysis. ``settings`` and ``metadata`` are what the study adds to its sidecars."""
+
+    key: Key
+    settings: dict[str, Any]
+    metadata: dict[str, Any]
+    summary: str = ""
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Job:
+    """One node's work: an analysis, or those of all feature sets."""
 
     name: str
     interface: RegionInterface
-    key: Key
-    settings: dict[str, Any]
-    metadata: dict[str, Any] = field(default_factory=dict)
-    summary: str = ""
+    outputs: list[Output]
+    n_regions: int
     size: sizing.Size = field(default_factory=sizing.Size)
-    warnings: list[str] = field(default_factory=list)
     #: Roughly, on one core.
     permutation_seconds: float = 0.0
 
@@ -87,8 +95,8 @@ class JobPlanner:
 
     def _makers(self, regions: _RegionSet) -> Iterator[Callable[[_RegionSet], Job | None]]:
         study = self.study
-        for role in ("features", "similarity"):
-            yield from (partial(self._feature_job, role, name) for name in getattr(study, role))
+        if study.feature_sets:
+            yield self._feature_job
         if study.compares_rdms:
             yield partial(self._rsa_job, "standard")
         if study.vector_rsa:
@@ -123,39 +131,37 @@ class JobPlanner:
         checksums |= self._checksums("atlas_labels", self.study.atlas_labels.get(name))
         return _RegionSet(name, inputs, *layout, _identity(template) if template else None, checksums)
 
-    def _feature_job(self, role: str, name: str, regions: _RegionSet) -> Job:
-        study, template = self.study, getattr(self.study, role)[name]
-        path = self._model_file(template)
-        node = PermutationTest if study.options.get("n_permutations") else FitFeatureRSA
-        inputs = {role: path} | those_set(
-            similarity_k=study.similarity_k if role == "similarity" else None,
-            stimulus_column=list(self.columns[path]),
-            repetition_time=self.patterns.t_r,
-            lags=list(study.lags),
-        )
-        interface = node(**inputs, **study.inputs_of(node), **regions.inputs)
-        job = self._job(f"fit_{name}", interface, regions, "feature", name, **{role: _identity(template)})
-        job.metadata["Checksums"] |= self._checksums(role, template)
-        return self._checked(job, interface, regions)
+    def _feature_job(self, regions: _RegionSet) -> Job:
+        study, names = self.study, self.study.feature_sets
+        roles = {role: getattr(study, role) for role in ("features", "similarity")}
+        inputs = those_set(similarity_k=study.similarity_k, repetition_time=self.patterns.t_r, lags=list(study.lags))
+        inputs |= self._model_inputs(**roles, control=study.control) | study.inputs_of(FitFeatureSets)
+        interface, outputs = FitFeatureSets(**inputs, **regions.inputs), []
+        shared = {"control": study.control, "joint": roles["features"] | roles["similarity"]}
+        checksums = self._named_checksums(shared if study.options.get("joint") else {"control": study.control})
+        for role, templates in roles.items():
+            for name, template in templates.items():
+                own = checksums | self._checksums(role, template)
+                outputs.append(self._output(regions, "feature", name, own, **{role: _identity(template)}))
+        step = f"fit_{names[0]}" + (f"_and_{len(names) - 1}_more" if len(names) > 1 else "")
+        return self._checked(self._job(step, interface, regions, outputs), interface, regions)
 
     def _rsa_job(self, kind: str, regions: _RegionSet) -> Job:
         study = self.study
         features = study.features if "feature_distance" in study.options else {}
+        inputs = self._model_inputs(model_rdms=study.model_rdms, features=features, control=study.control)
+        interface = CompareRDM(vector=kind == "vector", **inputs, **study.inputs_of(CompareRDM), **regions.inputs)
         templates = {**study.model_rdms, **features}
-        files = {name: self._model_file(template) for name, template in templates.items()}
-        interface = CompareRDM(
-            model_rdms={name: files[name] for name in study.model_rdms},
-            features={name: files[name] for name in features},
-            model_columns={name: list(self.columns[path]) for name, path in files.items()},
-            vector=kind == "vector",
-            **study.inputs_of(CompareRDM),
-            **regions.inputs,
-        )
+        checksums = self._named_checksums({"model": templates, "control": study.control})
         sources = {name: _identity(template) for name, template in templates.items()}
-        job = self._job(kind, interface, regions, kind, model_rdms=sources)
-        for name, template in templates.items():
-            job.metadata["Checksums"] |= self._checksums(f"model {name}", template)
-        return self._checked(job, interface, regions)
+        output = self._output(regions, kind, "", checksums, model_rdms=sources)
+        return self._checked(self._job(kind, interface, regions, [output]), interface, regions)
+
+    def _model_inputs(self, **roles: Mapping[str, str | Path]) -> dict[str, Any]:
+        """A node's files by role and name, and the columns that each is joined by."""
+        files = {role: {name: self._model_file(path) for name, path in own.items()} for role, own in roles.items()}
+        columns = {name: list(self.columns[path]) for own in files.values() for name, path in own.items()}
+        return those_set(**files, model_columns=columns)
 
     def _rdm_job(self, regions: _RegionSet) -> Job | None:
         by_run = self.trials.groupby("run")["stimulus"].nunique()
@@ -169,7 +175,7 @@ class JobPlanner:
         distances = distances_across_runs(self._trial_table(), self.study.options) if across_runs else None
         if distances:
             check_rdm_size(distances, regions.regions)
-        job = self._job("rdms", interface, regions, "rdm")
+        job = self._job("rdms", interface, regions, [self._output(regions, "rdm", "", {})])
         job.size = sizing.of_rdms(distances, n_pairs(int(by_run.max())), regions.regions, len(self.trials))
         return job
 
@@ -184,16 +190,21 @@ class JobPlanner:
         return n_distances > 0
 
     def _resampling_job(self, regions: _RegionSet) -> Job:
-        job = self._job("resample", ResampleAtlas(**regions.inputs), regions, "atlas")
+        job = self._job("resample", ResampleAtlas(**regions.inputs), regions, [self._output(regions, "atlas", "", {})])
         job.size = sizing.of_resampling(self.patterns.grid)
         return job
 
-    def _job(
-        self, step: str, interface: RegionInterface, regions: _RegionSet, kind: str, model: str = "", **settings: Any
-    ) -> Job:
+    def _job(self, step: str, interface: RegionInterface, regions: _RegionSet, outputs: list[Output]) -> Job:
         name = f"{step}_atlas_{regions.atlas}" if regions.atlas else f"{step}_searchlight"
+        return Job(name, interface, outputs, len(regions.regions))
+
+    def _output(self, regions: _RegionSet, kind: str, model: str, checksums: dict[str, str], **settings: Any) -> Output:
         key = Key(self.task, self.space, kind, regions.atlas, model, run="")
-        return Job(name, interface, key, {"atlas": regions.source} | settings, {"Checksums": dict(regions.checksums)})
+        return Output(key, {"atlas": regions.source} | settings, {"Checksums": regions.checksums | checksums})
+
+    def _named_checksums(self, roles: Mapping[str, Mapping[str, str | Path]]) -> dict[str, str]:
+        each = [self._checksums(f"{role} {name}", path) for role, own in roles.items() for name, path in own.items()]
+        return {place: value for checksums in each for place, value in checksums.items()}
 
     def _checksums(self, role: str, template: str | Path | None) -> dict[str, str]:
         if template is None:
@@ -203,22 +214,18 @@ class JobPlanner:
 
     def _checked(self, job: Job, interface: AnalysisInterface, regions: _RegionSet) -> Job:
         interface.inputs.save_atlas = False
-        recipe = interface.recipe()
-        prepared = recipe.prepare(self._trial_table(recipe.stimulus_column, recipe.id_name()), regions.places)
-        prepared.analysis.check(regions.regions)
-        settings = prepared.settings()
-        job.warnings = prepared.notes + prepared.analysis.warnings()
-        job.size = sizing.of_analysis(prepared.analysis, regions.regions, len(self.trials), self.study)
-        how = settings.get("folds") or f"{settings['rdm_metric']} distances, {settings['rsa_method']}"
-        job.summary = f"{count(len(regions.regions), regions.places.noun)}; {how}"
-        if n_features := settings.get("n_features"):
-            job.summary = f"{count(n_features, 'feature')}; {job.summary}"
-        if n_draws := settings.get("alignment_draws"):
-            job.summary += f"; {n_draws:,} alignment draws"
-        if n_draws := settings.get("n_permutations"):
-            job.summary += f"; {n_draws:,} {settings['permutation_scheme']} permutations"
-            job.permutation_seconds = n_draws * prepared.analysis.cost(regions.regions).draw
-        job.metadata |= prepared.metadata()
+        loads = []
+        for recipe, output in zip(interface.recipes().values(), job.outputs, strict=True):
+            with self.problems.collect():
+                prepared = recipe.prepare(self._trial_table(recipe.stimulus_column, recipe.id_name()), regions.places)
+                prepared.analysis.check(regions.regions)
+                loads.append(load := sizing.Load.of(prepared, regions.regions))
+                output.summary = _summary(prepared.settings(), count(job.n_regions, regions.places.noun))
+                output.warnings = prepared.notes + prepared.analysis.warnings()
+                output.metadata |= prepared.metadata()
+                job.permutation_seconds += load.n_draws * load.cost.draw
+        if loads:
+            job.size = sizing.of_analyses(loads, regions.regions, len(self.trials), self.study)
         return job
 
     def _trial_table(self, given: Sequence[str] = (), id_name: str = "") -> TrialTable:
@@ -234,9 +241,22 @@ class JobPlanner:
 def asked_analyses(study: Study, task: str, space: str) -> list[Key]:
     """The analyses with scores that a study asks of each participant, known without reading any file."""
     atlases = [*study.atlases, *([""] if study.searchlight is not None else [])] or ["brain"]
-    models = [("feature", name) for name in (*study.features, *study.similarity)]
+    models = [("feature", name) for name in study.feature_sets]
     models += [(kind, "") for kind, asked in (("standard", study.compares_rdms), ("vector", study.vector_rsa)) if asked]
     return [Key(task, space, kind, atlas, model, run="") for atlas in atlases for kind, model in models]
+
+
+def _summary(settings: dict[str, Any], regions: str) -> str:
+    parts = [regions, settings.get("folds") or f"{settings['rdm_metric']} distances, {settings['rsa_method']}"]
+    if n_features := settings.get("n_features"):
+        parts.insert(0, count(n_features, "feature"))
+    if beyond := [*settings.get("control", ()), *(["the other sets"] if "joint" in settings else ())]:
+        parts.append(f"beyond {' and '.join(beyond)}")
+    if n_draws := settings.get("alignment_draws"):
+        parts.append(f"{n_draws:,} alignment draws")
+    if n_draws := settings.get("n_permutations"):
+        parts.append(f"{n_draws:,} {settings['permutation_scheme']} permutations")
+    return "; ".join(parts)
 
 
 def _identity(template: str | Path) -> str:

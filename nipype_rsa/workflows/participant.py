@@ -8,15 +8,18 @@ from nipype import Merge, Workflow
 from nipype_rsa.core.errors import InputError
 from nipype_rsa.interfaces import EstimateTrials
 from nipype_rsa.interfaces.analysis import AnalysisInterface
+from nipype_rsa.interfaces.comparison import CompareModels, ListRivals
+from nipype_rsa.interfaces.feature_rsa import FitFeatureSets
 from nipype_rsa.interfaces.patterns import GatherPatterns
 from nipype_rsa.interfaces.publish import BeginParticipant, Publish
 from nipype_rsa.io.bids.discovery import RunFiles
 from nipype_rsa.io.derivatives.dataset import source_uri
 from nipype_rsa.io.derivatives.outputs import file_family
-from nipype_rsa.io.names import RUN_ENTITIES, SPACE_ENTITIES, joined
+from nipype_rsa.io.names import RUN_ENTITIES, SPACE_ENTITIES, entities, joined
 from nipype_rsa.io.patterns.pairing import MAP_NUMBER
 from nipype_rsa.workflows import sizing
-from nipype_rsa.workflows.jobs import Job, asked_analyses
+from nipype_rsa.workflows.comparisons import add_comparison
+from nipype_rsa.workflows.jobs import Job, Output, asked_analyses
 from nipype_rsa.workflows.nodes import CheckedNode, local_node, node_name, those_set, top_workflow
 from nipype_rsa.workflows.plan import ParticipantPlan, plan_study
 from nipype_rsa.workflows.shares import init_analysis_wf
@@ -63,24 +66,12 @@ def init_participant_wf(study: Study, plan: ParticipantPlan) -> Workflow:
     begin = _beginning(study, plan, patterns)
     gather = _add_patterns(workflow, study, plan, patterns, begin)
     for job in plan.jobs:
-        size, publish = job.size, _job_publisher(study, plan, patterns, job)
-        workflow.connect(begin, "output_dir", publish, "output_dir")
-        if isinstance(job.interface, AnalysisInterface):
-            analysis = init_analysis_wf(
-                job.interface,
-                parts=size.parts,
-                memory_gb=size.memory_gb,
-                join_gb=size.join_gb,
-                omp_nthreads=study.omp_nthreads,
-                name=f"{job.name}_wf",
-            )
-            workflow.connect(gather, "patterns", analysis, "inputnode.patterns")
-            workflow.connect(analysis, "outputnode.out_files", publish, "in_files")
-        else:
-            node = CheckedNode(
-                job.interface, job.name, mem_gb=size.memory_gb, run_without_submitting=size.trivial and study.queued
-            )
-            workflow.connect([(gather, node, [("patterns", "patterns")]), (node, publish, [("out_files", "in_files")])])
+        node, out_files = _add_job(workflow, study, job, gather)
+        publishers = [_output_publisher(study, plan, patterns, job, output) for output in job.outputs]
+        for publish in publishers:
+            workflow.connect([(begin, publish, [("output_dir",) * 2]), (node, publish, [(out_files, "in_files")])])
+        if isinstance(job.interface, FitFeatureSets):
+            _add_comparison(workflow, study, plan, patterns, job, publishers)
     return workflow
 
 
@@ -95,6 +86,58 @@ def memory_estimates(plan: ParticipantPlan) -> dict[str, float]:
     }
     estimates["gather"] = sizing.of_gathering(grid, n_voxels, len(plan.trials), max(len(run.trials) for run in runs))
     return estimates | {job.name: max(job.size.memory_gb, job.size.join_gb) for job in plan.jobs}
+
+
+def _add_job(workflow: Workflow, study: Study, job: Job, gather: CheckedNode) -> tuple[Any, str]:
+    """Returns its node or workflow, and the output that lists its files."""
+    size = job.size
+    if isinstance(job.interface, AnalysisInterface):
+        analysis = init_analysis_wf(
+            job.interface,
+            parts=size.parts,
+            memory_gb=size.memory_gb,
+            join_gb=size.join_gb,
+            omp_nthreads=study.omp_nthreads,
+            name=f"{job.name}_wf",
+        )
+        workflow.connect(gather, "patterns", analysis, "inputnode.patterns")
+        return analysis, "outputnode.out_files"
+    is_local = size.trivial and study.queued
+    node = CheckedNode(job.interface, job.name, mem_gb=size.memory_gb, run_without_submitting=is_local)
+    workflow.connect(gather, "patterns", node, "patterns")
+    return node, "out_files"
+
+
+def _add_comparison(
+    workflow: Workflow,
+    study: Study,
+    plan: ParticipantPlan,
+    patterns: PlannedPatterns,
+    job: Job,
+    publishers: list[CheckedNode],
+) -> None:
+    """Of the job's feature sets, and of those that earlier calls left, if that makes two."""
+    keys = [output.key for output in job.outputs]
+    prefix, within = _names(plan, patterns, those_set(atlas=keys[0].atlas))
+    models = {entities(path)["model"] for path in study.output_dir.glob(f"{within}_model-*_desc-influence_*")}
+    if len(models := models | set(study.feature_sets)) < 2:
+        return
+    place = job.name.removeprefix("fit_")
+    waiting = local_node(Merge(len(publishers)), f"list_{place}")
+    for number, publish in enumerate(publishers, 1):
+        workflow.connect(publish, "out_files", waiting, f"in{number}")
+    folder = {"output_dir": str(study.output_dir)}
+    rivals = local_node(ListRivals(**folder, subject=plan.subject, keys=list(map(list, keys))), f"list_rivals_{place}")
+    interface = CompareModels(**those_set(compare=[":".join(pair) for pair in study.compare]))
+    memory_gb = sizing.of_comparison(job.n_regions, bool(keys[0].atlas), len(models), len(study.compare), 1)
+    node = add_comparison(workflow, f"compare_{place}", interface, Publish(**folder, prefix=prefix), within, memory_gb)
+    workflow.connect([(waiting, rivals, [("out", "published")]), (rivals, node, [("participants",) * 2])])
+
+
+def _names(plan: ParticipantPlan, patterns: PlannedPatterns, own: dict[str, str]) -> tuple[str, str]:
+    """How the paths of an analysis begin, and a pattern for that in any run or hemisphere."""
+    tail, subject = joined(patterns.runs[0].files.entities | own, (*SPACE_ENTITIES, *own)), f"sub-{plan.subject}"
+    return f"{subject}/func/{subject}_task-{plan.task}_{tail}", f"{subject}/**/*_task-{plan.task}_*{tail}"
 
 
 def _beginning(study: Study, plan: ParticipantPlan, patterns: PlannedPatterns) -> CheckedNode:
@@ -140,23 +183,25 @@ def _add_patterns(
     return gather
 
 
-def _job_publisher(study: Study, plan: ParticipantPlan, patterns: PlannedPatterns, job: Job) -> CheckedNode:
-    own = those_set(atlas=job.key.atlas, model=job.key.model)
-    tail = joined(patterns.runs[0].files.entities | own, (*SPACE_ENTITIES, *own))
+def _output_publisher(
+    study: Study, plan: ParticipantPlan, patterns: PlannedPatterns, job: Job, output: Output
+) -> CheckedNode:
+    key, own = output.key, those_set(atlas=output.key.atlas, model=output.key.model)
     sources = patterns.gather.get("patterns") or [run.files.images[0] for run in patterns.runs]
-    metadata = job.key.metadata() | job.metadata
+    metadata = key.metadata() | output.metadata
     metadata["Sources"] = [source_uri(path, plan.links) for path in sources]
-    metadata |= {"Settings": patterns.settings | job.settings, "Warnings": patterns.warnings}
-    endings = file_family(job.key.kind, job.key.atlas)
+    metadata |= {"Settings": patterns.settings | output.settings, "Warnings": patterns.warnings}
+    prefix, within = _names(plan, patterns, own)
     return _publisher(
-        f"publish_{job.name}",
+        f"publish_{job.name}" + (f"_{key.model}" if len(job.outputs) > 1 else ""),
         study,
         plan,
         metadata,
         subject=plan.subject,
-        prefix=f"sub-{plan.subject}/func/sub-{plan.subject}_task-{plan.task}_{tail}",
+        prefix=prefix,
         run_prefixes=[_run_prefix(run.files, **own) for run in patterns.runs],
-        family=[f"sub-{plan.subject}/**/*_task-{plan.task}_*{tail}_{ending}" for ending in endings],
+        family=[f"{within}_{ending}" for ending in file_family(key.kind, key.atlas)],
+        **those_set(from_folder=key.model),
     )
 
 

@@ -150,7 +150,8 @@ def _stimulus_columns(
     """For each model file that can be opened, the events columns that it is joined by."""
     table = next(filter(None, (_table_of(study, run) for run in files)), None)
     is_listed = table is not None and table.name.endswith("_trials.tsv")
-    for template in (*study.features.values(), *study.similarity.values(), *study.model_rdms.values()):
+    models = study.features, study.similarity, study.model_rdms, study.control
+    for template in (template for own in models for template in own.values()):
         path, columns = for_subject(template, plan.subject), tuple(study.stimulus_column)
         with plan.problems.collect():
             if study.time_series:

@@ -22,7 +22,7 @@ def init_analysis_wf(
     omp_nthreads: int = 1,
     name: str = "analysis_wf",
 ) -> Workflow:
-    """Split a `FitFeatureRSA`, `PermutationTest` or `CompareRDM` by regions and draws, and join the shares.
+    """Split a node of feature RSA, or a `CompareRDM`, by regions and draws, and join the shares.
 
     Parameters
     ----------
@@ -66,7 +66,7 @@ def init_analysis_wf(
 
 def _check_parts(interface: AnalysisInterface, parts: Sequence[tuple[int, int, int, int]]) -> None:
     """What can be told before the regions are known. The joining checks each region."""
-    recipe = interface.recipe()
+    recipe, *_ = interface.recipes().values()
     for part in parts:
         Share(*part).check(recipe, interface.region_choice())
     n_draws = recipe.test.n_permutations

@@ -5,13 +5,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from nipype_rsa.api.recipe import Prepared
 from nipype_rsa.core.inference.group_statistics import MAX_FLIPS
-from nipype_rsa.core.inference.procedure import Analysis
+from nipype_rsa.core.inference.procedure import Cost
+from nipype_rsa.core.inference.rivals import LOADED_VALUES
 from nipype_rsa.core.labels import N_STIMULUS_GROUPS
+from nipype_rsa.core.options.metrics import MEASURES
 from nipype_rsa.core.options.model import KeepingOptions
+from nipype_rsa.core.options.pairs import FEW_MODELS
 from nipype_rsa.core.rdm.distances import Distances
 from nipype_rsa.core.regions.column_sets import Regions
 from nipype_rsa.io.derivatives.stored import Stored
@@ -68,20 +73,54 @@ def of_rdms(across: Distances | None, run_pairs: int, regions: Regions, n_trials
     return Size(memory, trivial=4 * regions.n_columns * n_trials + held < TRIVIAL_BYTES)
 
 
-def of_analysis(analysis: Analysis, regions: Regions, n_trials: int, study: Study) -> Size:
-    parts, n_draws = _parts(analysis, regions, study.queued), analysis.test.n_permutations
+class Load(NamedTuple):
+    """What one analysis takes."""
+
+    cost: Cost
+    #: In bytes: for one worker, for all its refitted draws, for its alignment draws, and to refit the best region.
+    working: int
+    null: int
+    aligned: int
+    refit: int
+    n_draws: int
+    spans_regions: bool
+
+    @classmethod
+    def of(cls, prepared: Prepared, regions: Regions) -> "Load":
+        analysis, settings = prepared.analysis, prepared.settings()
+        n_draws, largest = analysis.test.n_permutations, regions.take(np.array([regions.sizes.argmax()]))
+        return cls(
+            prepared.cost(regions),
+            prepared.peak_bytes(regions),
+            8 * len(analysis.tested) * len(regions) * n_draws,
+            4 * len(regions) * settings.get("alignment_draws", 0),
+            0 if regions.is_searchlight else analysis.peak_bytes(largest),
+            n_draws,
+            KeepingOptions.of(settings).spans_regions,
+        )
+
+
+def of_analyses(loads: Sequence[Load], regions: Regions, n_trials: int, study: Study) -> Size:
+    """Of those that one node does in turn. They differ in their models alone."""
+    load = max(loads, key=lambda own: own.working)._replace(cost=Cost(*np.sum([own.cost for own in loads], axis=0)))
+    parts, null, aligned = _parts(load, regions, study.queued), load.null, load.aligned
     n_shares = parts[0][1]
-    null = 8 * len(analysis.tested) * len(regions) * n_draws
     shared = 8 * len(regions.columns) + _reading_bytes(regions, n_trials)
     # The alignment test's draws are all made with the observed scores.
-    aligned = 4 * len(regions) * analysis.settings().get("alignment_draws", 0)
     tables, joined_null = 2200 * len(regions), min(2 * (null + aligned), 2**28)
-    working = study.omp_nthreads * analysis.peak_bytes(regions) + shared + tables // n_shares
+    working = study.omp_nthreads * load.working + shared + tables // n_shares
     memory = working + (null // len(parts) + aligned // n_shares if len(parts) > 1 else joined_null)
-    # The best region of an atlas is fitted again for the report.
-    best = 0 if regions.is_searchlight else analysis.peak_bytes(regions.take(np.array([regions.sizes.argmax()])))
-    joining = best + shared + tables + joined_null + null // len(parts) + aligned // n_shares + aligned // 4
+    joining = load.refit + shared + tables + joined_null + null // len(parts) + aligned // n_shares + aligned // 4
     return Size(_KERNELS_GB + memory / _GB, parts if len(parts) > 1 else [], _KERNELS_GB + joining / _GB)
+
+
+def of_comparison(n_regions: int, is_listed: bool, n_models: int, n_asked: int, n_participants: int) -> float:
+    """The scores of the models that are read, their influence a block at a time, and the columns of each pair."""
+    n_pairs = n_asked or (math.comb(n_models, 2) if is_listed or n_models <= FEW_MODELS else 0)
+    scores = (n_models + len(MEASURES) * min(n_models, 2 * n_pairs)) * (n_participants + 4)
+    influence = 4 * min(LOADED_VALUES, N_STIMULUS_GROUPS * n_regions * n_participants * n_models)
+    per_region = scores + 12 * len(MEASURES) * n_pairs + 8 * N_STIMULUS_GROUPS
+    return _KERNELS_GB + (8 * n_regions * per_region + influence + 2**26) / _GB
 
 
 def of_group(members: Sequence[Stored], rdm_files: Sequence[Path]) -> float:
@@ -95,12 +134,11 @@ def of_group(members: Sequence[Stored], rdm_files: Sequence[Path]) -> float:
     return _KERNELS_GB + (8 * n_regions * (n_columns + 8) * (len(members) + 4) + draws + influence + rdms) / _GB
 
 
-def _parts(analysis: Analysis, regions: Regions, queued: bool) -> list[tuple[int, int, int, int]]:
+def _parts(load: Load, regions: Regions, queued: bool) -> list[tuple[int, int, int, int]]:
     """Shares depend on the work and not on the cores, so that a run with other resources finds its cache."""
-    cost, n_draws = analysis.cost(regions), analysis.test.n_permutations
+    cost, n_draws = load.cost, load.n_draws
     target = max(_QUEUED_SECONDS if queued else _LOCAL_SECONDS, 4 * cost.setup)
-    retains = KeepingOptions.of(analysis.settings()).spans_regions
-    n_shares = 1 if retains else min(_n_jobs(cost.observed, target), max(1, len(regions) // 4), _MAX_PARTS)
+    n_shares = 1 if load.spans_regions else min(_n_jobs(cost.observed, target), max(1, len(regions) // 4), _MAX_PARTS)
     per_share = (cost.observed + n_draws * cost.draw) / n_shares
     wanted = _n_jobs(per_share, target) if n_shares == 1 else round(per_share / target)
     n_ranges = max(1, min(wanted, n_draws, _MAX_PARTS // n_shares))

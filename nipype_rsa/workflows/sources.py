@@ -118,7 +118,9 @@ class PatternPlanner:
             return {files: {"film": ONLY_FILM} for files in self.files}
         if not lists_runs(self.columns):
             events, subject = self._events(self.files), self.files[0].entities["sub"]
-            features = [for_subject(template, subject) for template in self.study.features.values()]
+            features = [
+                for_subject(path, subject) for path in (*self.study.features.values(), *self.study.control.values())
+            ]
             shared = self._selection | {"film_lengths": film_lengths(features, list(events.values()))}
             return {files: {"events": own.source} | shared for files, own in events.items()}
         if len({files.entities.get("run") for files in self.files}) < len(self.files):

@@ -9,16 +9,18 @@ from typing import Any
 from nipype_rsa.core.errors import InputError
 from nipype_rsa.core.options.declaration import Options, flag_of
 from nipype_rsa.core.options.model import FeatureModel, KeepingOptions
+from nipype_rsa.core.options.pairs import checked_pairs
 from nipype_rsa.core.options.steps import (
     PLAIN_DISTANCES,
     AlignmentOptions,
     ComparisonOptions,
     FoldOptions,
+    GainOptions,
     PermutationOptions,
     RDMOptions,
     TrialModel,
 )
-from nipype_rsa.io.names import as_label
+from nipype_rsa.io.names import as_label, check_distinct, labelled_pairs
 
 OPTION_GROUPS: tuple[type[Options], ...] = (
     TrialModel,
@@ -26,11 +28,12 @@ OPTION_GROUPS: tuple[type[Options], ...] = (
     FeatureModel,
     PermutationOptions,
     AlignmentOptions,
+    GainOptions,
     RDMOptions,
     ComparisonOptions,
 )
 #: The fields of a study that hold files by name.
-NAMED_FILES = ("features", "similarity", "model_rdms", "atlases", "atlas_labels")
+NAMED_FILES = ("features", "similarity", "model_rdms", "control", "atlases", "atlas_labels")
 
 
 @dataclass(kw_only=True)
@@ -39,7 +42,7 @@ class Study:
 
     Attributes
     ----------
-    features, similarity, model_rdms, atlases, atlas_labels : dict
+    features, similarity, model_rdms, control, atlases, atlas_labels : dict
         Files by name. ``{subject}`` may stand in a path.
     options : dict
         Any options of the trial model, folds, feature model, permutations and RDMs, such as ``{"method": "pls"}``.
@@ -59,6 +62,8 @@ class Study:
     similarity: Mapping[str, str | Path] = field(default_factory=dict)
     similarity_k: int = 0
     model_rdms: Mapping[str, str | Path] = field(default_factory=dict)
+    control: Mapping[str, str | Path] = field(default_factory=dict)
+    compare: Sequence[Any] = ()
     atlases: Mapping[str, str | Path] = field(default_factory=dict)
     atlas_labels: Mapping[str, str | Path] = field(default_factory=dict)
     searchlight: float | None = None
@@ -81,10 +86,12 @@ class Study:
             setattr(self, name, [value] if isinstance(value := getattr(self, name), str) else list(value))
         self.participant_label = list(dict.fromkeys(label.removeprefix("sub-") for label in self.participant_label))
         made_into_rdms = [*self.features] if self.options.get("feature_distance") else []
-        for names in ([*self.features, *self.similarity], [*self.model_rdms, *made_into_rdms], self.atlases):
-            check_distinct(list(names))
+        for names in ([*self.features, *self.similarity], [*self.model_rdms, *made_into_rdms]):
+            check_distinct([*names, *self.control])
+        check_distinct(list(self.atlases))
         for name in NAMED_FILES:
             setattr(self, name, {as_label(key): _absolute(path) for key, path in getattr(self, name).items()})
+        self.compare = checked_pairs(labelled_pairs(self.compare), self.feature_sets)
         if unknown := set(self.options) - {name for group in OPTION_GROUPS for name in group.options()}:
             raise InputError(f"unknown options: {', '.join(sorted(unknown))}")
         for group in OPTION_GROUPS:
@@ -94,6 +101,10 @@ class Study:
                 group.of(self.options)
         if contradictions := list(self._contradictions()):
             raise InputError("; ".join(contradictions))
+
+    @property
+    def feature_sets(self) -> list[str]:
+        return [*self.features, *self.similarity]
 
     @property
     def compares_rdms(self) -> bool:
@@ -112,6 +123,8 @@ class Study:
         options, needs_models = self.options, "needs --model-rdm, or --features with --feature-distance"
         if not (self.features or self.similarity or self.model_rdms):
             yield "there is nothing to analyse: give --features, --similarity or --model-rdm"
+        if options.get("joint") and len(self.feature_sets) < 2:
+            yield "--joint needs two or more feature sets; for one set beside a --control, leave it out"
         if self.vector_rsa and not self.compares_rdms:
             yield f"--vector-rsa {needs_models}"
         if "rsa_method" in options and not self.compares_rdms:
@@ -130,18 +143,6 @@ class Study:
             yield f"{', '.join(map(flag_of, of_trials))} cannot apply to imported estimates"
         if KeepingOptions.of(options).spans_regions and self.searchlight is not None and not self.atlases:
             yield "predictions and RDM vectors are saved for atlases, not searchlights"
-
-
-def check_distinct(names: Sequence[str]) -> None:
-    """Refuse names that would share their files, on any file system."""
-    seen: dict[str, str] = {}
-    for name in names:
-        if (label := as_label(name).lower()) in seen:
-            raise InputError(
-                f"the names {seen[label]} and {name} give one BIDS label, {as_label(name)}; use NAME=FILE to name "
-                "them apart"
-            )
-        seen[label] = name
 
 
 def for_subject(path: str | Path, subject: str) -> Path:

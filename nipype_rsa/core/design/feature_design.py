@@ -1,8 +1,9 @@
 """The features of each row, with the splitter that holds rows out."""
 
 import warnings
+from copy import copy
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -48,8 +49,19 @@ class Design:
         return self.splitter.folds
 
     @property
+    def nbytes(self) -> int:
+        return self.features.nbytes
+
+    @property
     def n_rows(self) -> int:
         return len(self.features)
+
+    def with_folds(self, splitter: Splitter, pair_strata: np.ndarray | None) -> Self:
+        """The same features, for another splitter of the same rows."""
+        splitter.check()
+        design = copy(self)
+        design.splitter, design.pair_strata = splitter, pair_strata
+        return design
 
     @cached_property
     def features_follow_stimuli(self) -> bool:
@@ -59,7 +71,7 @@ class Design:
         repeats = np.flatnonzero(first != np.arange(self.n_rows))
         return all(np.array_equal(self.features[row], self.features[first[row]]) for row in repeats)
 
-    @cached_property
+    @property
     def tests_trained_stimuli(self) -> bool:
         """Whether any fold tests a stimulus that it also trains on."""
         stimuli = self.rows.stimuli

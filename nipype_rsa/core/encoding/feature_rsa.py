@@ -30,6 +30,9 @@ _LOADED_BYTES = 2**27
 
 
 class FeatureRSA(Analysis):
+    #: Keeps what depends on the patterns alone, for the analyses of other features in the same trials and regions.
+    shared: Memo | None = None
+
     def __init__(self, design: Design, model: FeatureModel, test: PermutationOptions, alignment_draws: int = 0) -> None:
         super().__init__(test)
         if not isinstance(design, Design) or not isinstance(model, FeatureModel):
@@ -142,7 +145,7 @@ class FeatureRSA(Analysis):
         if draws:
             result.null = self.null(patterns, regions, draws, workers)
         if self.alignment:
-            self.alignment.run(patterns, regions, workers).add_to(result)
+            self.alignment.run(patterns, regions, workers, self.shared).add_to(result)
         return result
 
     def null(self, patterns: Any, regions: Regions, draws: range, workers: Workers) -> dict[str, np.ndarray]:

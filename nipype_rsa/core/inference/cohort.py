@@ -58,10 +58,8 @@ class Cohort:
                 scores[rows >= 0, place] = member.scores[column].to_numpy()[rows[rows >= 0]]
         return scores
 
-    def differences(self, column: str) -> np.ndarray:
-        """The scores of the first half of the members, minus those of the second."""
-        first, second = np.split(self.scores(column), 2, axis=1)
-        return first - second
+    def has(self, column: str) -> bool:
+        return any(column in member.scores for member in self.members)
 
     @property
     def has_draws(self) -> bool:
@@ -87,9 +85,10 @@ class Cohort:
         draw_ids = [member.settings["draws_id"] for member in self.members]
         return draws_cover_stimuli([np.asarray(member.stimuli).astype(str) for member in self.members], draw_ids)
 
-    def rows_among(self, member: int, ids: np.ndarray) -> np.ndarray:
+    def rows_among(self, member: int, ids: Any) -> np.ndarray:
         """Where each region is among one member's region IDs, or -1."""
-        return np.append(pd.Index(ids).get_indexer(self.members[member].scores.index), -1)[self.rows[member]]
+        ids, own = pd.Index(ids), self.members[member].scores.index
+        return self.rows[member] if ids.equals(own) else np.append(ids.get_indexer(own), -1)[self.rows[member]]
 
     def _aligned(self, by_member: Mapping[int, Any], column: str) -> list[Draws]:
         if not all(column in (arrays or ()) for arrays in by_member.values()):

@@ -10,17 +10,27 @@ import pandas as pd
 from nipype_rsa.core.inference import group_statistics as group
 from nipype_rsa.core.inference import two_factor
 from nipype_rsa.core.inference.cohort import Cohort
+from nipype_rsa.core.inference.contrasts import Contrast, above_zero
 from nipype_rsa.core.inference.p_values import ALPHA, Enhance, moments
 from nipype_rsa.core.inference.two_factor import Agreement
 from nipype_rsa.core.inference.widening import variance_across_teams, widen
-from nipype_rsa.core.options.metrics import ALIGNMENT, MAIN_METRICS, METRICS, chance, direction
+from nipype_rsa.core.options.metrics import (
+    ALIGNMENT,
+    BANDED_COLUMNS,
+    GAINS,
+    MAIN_GAIN,
+    METRICS,
+    chance,
+    direction,
+)
+from nipype_rsa.core.scoring.ceiling_columns import ceiling_columns
 
 GENERAL, THESE_STIMULI = "new participants and stimuli", "these stimuli only"
 _NO_DRAWS = (
     "There are no p-values, as the participants have no draws. To add them, run the participant level again with {}. "
     "For sign flips alone, use --group-test participants."
 )
-_NO_INFLUENCE = (
+NO_INFLUENCE = (
     "Some results do not record how far the stimuli moved their scores, as those of earlier versions do not. So {} "
     "for these stimuli only. To mend that, run the participant level again."
 )
@@ -53,13 +63,14 @@ class Tester:
     def scores(self) -> GroupTable:
         """Each measure against chance."""
         cohort, measures = self.cohort, self.cohort.measures
-        statistics = {name: self._described(name) | self._p_values(name) for name in measures}
+        statistics = {name: self._statistics(name) for name in measures}
         table, n = self._table(cohort.scores(measures[0]), statistics), len(cohort.members)
+        table = table.assign(**self._averages())
         if not self.over_stimuli:
             return self._result(table, n, THESE_STIMULI)
         has_influence = all(map(cohort.influence, measures))
-        notes = [] if has_influence else [_NO_INFLUENCE.format("the intervals hold")]
-        if not cohort.has_draws:
+        notes = [] if has_influence else [NO_INFLUENCE.format("the intervals hold")]
+        if not cohort.has_draws and MAIN_GAIN not in measures:
             is_classical = "models" in cohort.members[0].settings
             flag = "--n-permutations 1000" if is_classical else "--alignment-draws 1000, which is the default"
             return self._result(table, n, None, _NO_DRAWS.format(flag), *notes)
@@ -67,20 +78,8 @@ class Tester:
         if any(map(self._shuffles_predictions, tested)):
             return self._result(table, n, THESE_STIMULI, _SHUFFLED_PREDICTIONS, *notes)
         if not all(map(cohort.influence, tested)) and not cohort.draws_cover_stimuli():
-            return self._result(table, n, THESE_STIMULI, _NO_INFLUENCE.format("the p-values and intervals hold"))
+            return self._result(table, n, THESE_STIMULI, NO_INFLUENCE.format("the p-values and intervals hold"))
         return self._result(table, n, GENERAL, *notes)
-
-    def differences(self) -> GroupTable:
-        """The first half of the cohort against the second."""
-        cohort = self.cohort
-        tested = not self.over_stimuli or all(member.settings["n_permutations"] for member in cohort.members)
-        differences = {name: cohort.differences(name) for name in cohort.measures if name in METRICS}
-        statistics = {name: group.describe(own, two_factor.over_participants(own)) for name, own in differences.items()}
-        for name, values in differences.items():
-            if tested and name in MAIN_METRICS:
-                statistics[name] |= group.p_over_participants(values, self.seed, self.enhance, two_sided=True)
-        table = self._table(differences["pattern_correlation"], statistics)
-        return self._result(table, len(cohort.members) // 2, THESE_STIMULI if tested else None, two_sided=True)
 
     def stimulus_null(self, name: str) -> tuple[np.ndarray, group.Pool]:
         """The group means to test, and their draws over stimuli."""
@@ -101,11 +100,31 @@ class Tester:
         """The alignment test relabels under every scheme."""
         return name != ALIGNMENT and any(member.scheme == "predictions" for member in self.cohort.members)
 
-    def _described(self, name: str) -> Statistics:
-        scores = self.cohort.scores(name)
-        if self.over_stimuli and (influence := self.cohort.influence(name)):
-            return group.describe(scores, two_factor.over_both(scores, Agreement.of(one.read() for one in influence)))
-        return group.describe(scores, two_factor.over_participants(scores))
+    def _statistics(self, name: str) -> Statistics:
+        cohort, scores = self.cohort, self.cohort.scores(name)
+        influence, settings = (
+            cohort.influence(name) if self.over_stimuli else [],
+            [one.settings for one in cohort.members],
+        )
+        agreement = Agreement.of(one.read() for one in influence) if influence else None
+        if name in GAINS:
+            contrast = Contrast(scores, agreement, two_factor.stimulus_factor(settings, name))
+            return contrast.described() | above_zero(contrast, self.seed, self.enhance)
+        if agreement is None:
+            variance = two_factor.over_participants(scores)
+        else:
+            variance = two_factor.over_both(scores, agreement, two_factor.stimulus_factor(settings))
+        return group.describe(scores, variance) | self._p_values(name)
+
+    def _averages(self) -> dict[str, np.ndarray]:
+        """The columns that have no test. A share of the ceiling is that of the means, of those who have a ceiling."""
+        cohort = self.cohort
+        columns = {name: moments(cohort.scores(name))[0] for name in BANDED_COLUMNS if cohort.has(name)}
+        for name in (name for name in METRICS if cohort.has(f"ceiling_{name}")):
+            ceilings = cohort.scores(f"ceiling_{name}")
+            score = moments(np.where(np.isnan(ceilings), np.nan, cohort.scores(name)))[0]
+            columns |= ceiling_columns(name, score, moments(ceilings)[0])
+        return columns
 
     def _p_values(self, name: str) -> Statistics:
         first = self.cohort.members[0]
@@ -141,10 +160,12 @@ class Tester:
         columns |= {prefix + name: values for name, own in statistics.items() for prefix, values in own.items()}
         return pd.concat([self.cohort.regions, pd.DataFrame(columns, self.cohort.regions.index)], axis=1)
 
-    def _result(
-        self, table: pd.DataFrame, n: int, holds_for: str | None, *notes: str, two_sided: bool = False
-    ) -> GroupTable:
-        result = GroupTable(table, holds_for, list(notes))
-        if holds_for and (least := group.least_p(n, two_sided)) > ALPHA:
-            result.notes.append(f"With {n} participants, no p-value can be below {least:.3g}.")
-        return result
+    def _result(self, table: pd.DataFrame, n: int, holds_for: str | None, *notes: str) -> GroupTable:
+        # The test of gains is by t, which any number of participants can pass.
+        only_flips = holds_for and (MAIN_GAIN not in self.cohort.measures or self.enhance or not self.over_stimuli)
+        return GroupTable(table, holds_for, [*notes, *(too_few_note(n) if only_flips else ())])
+
+
+def too_few_note(n_participants: int, two_sided: bool = False) -> list[str]:
+    least = group.least_p(n_participants, two_sided)
+    return [f"With {n_participants} participants, no p-value can be below {least:.3g}."] if least > ALPHA else []

@@ -84,14 +84,24 @@ def p_over_both(
     return larger | {"p_stimuli_": stimuli["p"], "p_participants_": participants["p_"]}
 
 
-def p_over_participants(
-    effects: np.ndarray, seed: int, enhance: Enhance | None = None, two_sided: bool = False
-) -> dict[str, np.ndarray]:
+def p_over_participants(effects: np.ndarray, seed: int, enhance: Enhance | None = None) -> dict[str, np.ndarray]:
     """P-values from sign flips of effects that are 0 by chance."""
     flips = _Flips(effects, seed)
     observed = np.where(np.isnan(effects).all(axis=1), np.nan, flips.unit.sum(axis=1))
-    summary = summarize(observed, flips, 1, enhance, two_sided)
+    summary = summarize(observed, flips, 1, enhance)
     return {f"{name}_": summary[name] for name in P_VALUES}
+
+
+def flipped_signs(n: int, seed: int, most: int = MAX_FLIPS) -> np.ndarray:
+    """(n, n_flips) signs: every flip but none, or one fewer than ``most`` at random if there are more."""
+    if 2**n <= most:
+        return 1.0 - 2 * (np.arange(1, 2**n) >> np.arange(n)[:, None] & 1)
+    return 1.0 - 2 * np.random.default_rng(seed).integers(0, 2, (n, most - 1))
+
+
+def unit_rows(values: np.ndarray) -> np.ndarray:
+    lengths = np.linalg.norm(values, axis=1, keepdims=True)
+    return values / np.where(lengths > 0, lengths, 1)
 
 
 def least_p(n_participants: int, two_sided: bool = False) -> float:
@@ -112,15 +122,8 @@ class _Flips:
     dtype = np.dtype(np.float64)
 
     def __init__(self, effects: np.ndarray, seed: int) -> None:
-        effects, n = np.nan_to_num(effects), effects.shape[1]
-        lengths = np.linalg.norm(effects, axis=1, keepdims=True)
-        self.unit = effects / np.where(lengths > 0, lengths, 1)
-        if 2**n <= MAX_FLIPS:
-            flipped = np.arange(1, 2**n) >> np.arange(n)[:, None] & 1
-        else:
-            flipped = np.random.default_rng(seed).integers(0, 2, (n, MAX_FLIPS - 1))
-        self._signs = 1.0 - 2 * flipped
-        self.shape = len(effects), flipped.shape[1]
+        self.unit, self._signs = unit_rows(np.nan_to_num(effects)), flipped_signs(effects.shape[1], seed)
+        self.shape = len(effects), self._signs.shape[1]
 
     def __getitem__(self, place: slice | tuple[slice, slice]) -> np.ndarray:
         rows, columns = place if isinstance(place, tuple) else (place, slice(None))

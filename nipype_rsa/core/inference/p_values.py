@@ -49,38 +49,33 @@ def with_inference(scores: pd.DataFrame, null: dict[str, Any]) -> pd.DataFrame:
     return pd.concat([scores, pd.DataFrame(added, index=scores.index)], axis=1)
 
 
-def summarize(
-    observed: np.ndarray, null: Any, sign: int = 1, enhance: Enhance | None = None, two_sided: bool = False
-) -> dict[str, np.ndarray]:
+def summarize(observed: np.ndarray, null: Any, sign: int = 1, enhance: Enhance | None = None) -> dict[str, np.ndarray]:
     """Test each region's score against its row of (n_regions, n_draws) draws, which may stay on disk.
 
     A draw with no score counts as worse than any other. ``enhance`` transforms each map of z before its maximum.
-    A two-sided test needs a null that is symmetric about 0.
     """
     n_regions, n_draws = null.shape
     of_sd, of_size, least = _ROUNDING[null.dtype.itemsize]
-    size: Any = np.abs if two_sided else np.positive
     mean, sd, at_least, centre, spread = np.full((5, n_regions), np.nan)
     largest = np.full(n_draws, -np.inf)
     for block in region_blocks(n_regions, n_draws):
         draws, own = sign * np.asarray(null[block], np.float64), sign * observed[block, None]
         mean[block], sd[block] = moments(draws)
         slack = np.fmax(of_size * np.abs(own), of_sd * sd[block, None]).clip(least)
-        at_least[block] = (size(draws) >= size(own) - slack).sum(axis=1)
+        at_least[block] = (draws >= own - slack).sum(axis=1)
         # Under the null the observed score is one more draw. Standardising it with them keeps the test exact.
         centre[block], spread[block] = moments(np.concatenate([own, draws], axis=1))
         spread[block][~(spread[block] > slack[:, 0])] = np.nan
-        largest = np.fmax(largest, np.fmax.reduce(size(draws - centre[block, None]) / spread[block, None], axis=0))
+        largest = np.fmax(largest, np.fmax.reduce((draws - centre[block, None]) / spread[block, None], axis=0))
     own_z = (sign * observed - centre) / spread
     p = np.where(np.isnan(observed), np.nan, (1 + at_least) / (1 + n_draws))
     if enhance:
-        sides, step = (1, -1) if two_sided else (1,), 1 + 4 * _BLOCK_VALUES // n_regions
-        own_z = np.max([enhance(side * own_z) for side in sides], axis=0)
+        own_z, step = enhance(own_z), 1 + 4 * _BLOCK_VALUES // n_regions
         for start in range(0, n_draws, step):
             maps = (sign * np.asarray(null[:, start : start + step]).T - centre) / spread
-            largest[start : start + step] = [max(enhance(side * z).max() for side in sides) for z in maps]
+            largest[start : start + step] = [enhance(z).max() for z in maps]
     # Standardising and enhancing magnify the rounding.
-    to_reach = size(own_z) - 10 * of_sd * np.fmax(np.abs(own_z), 1)
+    to_reach = own_z - 10 * of_sd * np.fmax(np.abs(own_z), 1)
     beaten = np.searchsorted(np.sort(largest), np.nan_to_num(to_reach, nan=-np.inf))
     family_wise = (1 + n_draws - beaten) / (1 + n_draws)
     if not enhance:

@@ -16,6 +16,7 @@ CLEARLY_TIED = 4.0
 _N_RELABELLINGS = 400
 _ENOUGH_RELABELLINGS = np.log(100)
 _FEW_CUTS = 8
+_FARTHEST_LAG = 30
 
 
 class Similarity(NamedTuple):
@@ -64,6 +65,21 @@ def measure_ties(similarities: Sequence[Similarity], schedule: Schedule) -> Ties
         orders.append(_standard_score(neighbours))
         runs.append(_standard_score(same_run))
     return Ties(max(orders, key=abs), max(runs, key=abs))
+
+
+def variance_inflation(similarity: Similarity, schedule: Schedule) -> float:
+    """How many times more a score varies over such stimuli than over independent ones, as neighbours are alike.
+
+    A trial's part in a score is a product of its features with each other, and with noise that neighbours share. So its
+    autocorrelation lies between that of the features and the square of that.
+    """
+    stimuli, runs, total = schedule.stimuli[schedule.in_time_order], schedule.runs[schedule.in_time_order], 0.0
+    for lag in range(1, min(_FARTHEST_LAG, len(stimuli) // 4)):
+        counts = (runs[:-lag] == runs[lag:]) & (stimuli[:-lag] != stimuli[lag:])
+        if (alike := similarity.of_pairs(stimuli[:-lag], stimuli[lag:]) @ counts / len(stimuli)) <= 0:
+            break
+        total += alike**1.5
+    return 1 + 2 * float(total)
 
 
 def weakest_links(sequences: list[np.ndarray], similarities: Sequence[Similarity]) -> list[np.ndarray] | None:

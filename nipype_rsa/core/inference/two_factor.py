@@ -3,8 +3,8 @@
 It takes scores and their influence as they are, so the differences of two analyses' will do as well.
 """
 
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,13 @@ from nipype_rsa.core.inference.p_values import moments
 
 #: A stimulus moves a score by up to twice its influence, as it is in each of its pairs whole, and is trained on too.
 STIMULUS_FACTOR = 4
+# The same for differences, by simulation. In the matching metrics, an extreme stimulus counts for no more than another.
+_OF_DIFFERENCES = {
+    "pattern_rank_percentile": 2,
+    "pattern_correlation": 2.5,
+    "pattern_discrimination": 2.5,
+    "r_squared": 3,
+}
 
 
 class Agreement(NamedTuple):
@@ -56,16 +63,28 @@ class Variance(NamedTuple):
     freedom: np.ndarray
 
 
+def stimulus_factor(settings: Iterable[Mapping[str, Any]], difference_of: str = "") -> float:
+    """What takes the variance of influence to that of a score, or of a difference, given its analyses' settings."""
+    inflation = max(own.get("variance_inflation", 1) for own in settings)
+    return inflation * _OF_DIFFERENCES.get(difference_of.removeprefix("gain_"), STIMULUS_FACTOR)
+
+
 def over_participants(scores: np.ndarray) -> Variance:
     """With the stimuli held fixed. Scores are (n_regions, n_participants)."""
     n = np.count_nonzero(~np.isnan(scores), axis=1)
     return Variance(moments(scores)[1] ** 2 / np.maximum(n, 1), np.maximum(n - 1, 1))
 
 
-def over_both(scores: np.ndarray, agreement: Agreement) -> Variance:
+def over_stimuli(agreement: Agreement, factor: float | np.ndarray) -> Variance:
+    """Of one participant's score, whose noise is in its influence too."""
+    freedom = np.maximum(agreement.n_groups - 1, 1)
+    return Variance(factor * agreement.squared_lengths * (freedom + 1) / freedom, freedom)
+
+
+def over_both(scores: np.ndarray, agreement: Agreement, factor: float | np.ndarray = STIMULUS_FACTOR) -> Variance:
     """Adds the covariance of two participants' scores, which averaging does not shrink, given everyone's influence."""
     (variance, freedom), n_groups = over_participants(scores), agreement.n_groups
     # Influence sums to 0, which takes one degree of freedom. There is none if all stimuli score alike, as at ceiling.
     group_freedom = np.where(n_groups > 1, n_groups - 1, freedom)
     covariance = agreement.products / (freedom * (freedom + 1)) * n_groups / group_freedom
-    return Variance(variance + STIMULUS_FACTOR * np.maximum(covariance, 0), np.minimum(freedom, group_freedom))
+    return Variance(variance + factor * np.maximum(covariance, 0), np.minimum(freedom, group_freedom))

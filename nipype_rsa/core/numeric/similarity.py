@@ -33,7 +33,7 @@ def similarity_features(similarity: Any, k: int = 0) -> np.ndarray:
     matrix = symmetric_matrix(similarity, "the similarity matrix")
     if not np.isfinite(matrix).all():
         raise InputError("the similarity matrix holds NaN or infinite values")
-    if np.abs(np.diag(matrix)).max() <= 1e-6 * np.abs(matrix).max():
+    if _has_zero_diagonal(matrix):
         raise InputError("the similarity matrix has a zero diagonal, so it is a distance matrix; give similarities")
     if not 0 <= k <= len(matrix):
         raise InputError(f"k must be between 0 and the size of the similarity matrix, {len(matrix)}; got {k}")
@@ -44,3 +44,21 @@ def similarity_features(similarity: Any, k: int = 0) -> np.ndarray:
     features = vectors[:, :k] * np.sqrt(np.where(values[:k] > rounding, values[:k], 0))
     # Repeats of a stimulus must get the very same row, not one that differs by rounding.
     return features[equal_rows(matrix)]
+
+
+def principal_coordinates(square: Any) -> np.ndarray:
+    """Features with the geometry of a matrix: of distances if its diagonal is 0, and else of similarities."""
+    matrix = symmetric_matrix(square, "the table")
+    if not np.isfinite(matrix).all():
+        raise InputError("some pairs are missing, so it cannot be made into features")
+    if _has_zero_diagonal(matrix):
+        matrix = -(matrix**2) / 2
+    centred = matrix - matrix.mean(axis=0) - matrix.mean(axis=1, keepdims=True) + matrix.mean()
+    values, vectors = np.linalg.eigh(centred)
+    # Distances that are not Euclidean have negative eigenvalues, whose directions tell stimuli apart too.
+    kept = np.abs(values) >= 1e-9 * np.abs(values).max()
+    return (vectors[:, kept] * np.sqrt(np.abs(values[kept])))[equal_rows(matrix)]
+
+
+def _has_zero_diagonal(matrix: np.ndarray) -> bool:
+    return np.abs(np.diag(matrix)).max() <= 1e-6 * np.abs(matrix).max()

@@ -47,8 +47,25 @@ MAIN_METRICS = tuple(name for name, metric in METRICS.items() if metric.chance i
 EFFECT_SIZE = "pattern_rank_percentile"
 #: The statistic of the alignment test. As the larger of two correlations, it is a little above 0 by chance.
 ALIGNMENT = "alignment"
+#: The metrics whose differences are tested: between feature sets, and as gains.
+COMPARED_METRICS = (*MAIN_METRICS, "r_squared")
+GAINS = tuple(f"gain_{name}" for name in COMPARED_METRICS)
+#: The gain whose test leads, and the ceiling that summaries show.
+MAIN_GAIN = f"gain_{EFFECT_SIZE}"
+MAIN_CEILING = f"ceiling_{EFFECT_SIZE}"
 #: The columns of a feature-RSA table that are scores.
-MEASURES = (*METRICS, "reliability", ALIGNMENT)
+MEASURES = (*METRICS, "reliability", ALIGNMENT, *GAINS)
+#: Scores that have no test: of what gains are over, of the joint model, and one set's part of its ``r_squared``.
+BANDED_COLUMNS = (
+    *(f"{model}_{name}" for model in ("baseline", "joint") for name in COMPARED_METRICS),
+    "r_squared_share",
+)
+#: The columns that a searchlight has maps of.
+MAPPED = (
+    *MEASURES,
+    *BANDED_COLUMNS,
+    *(f"ceiling_{part}{name}" for name in COMPARED_METRICS for part in ("", "share_")),
+)
 
 
 def direction(column: str, table: Container[str]) -> int:
@@ -59,7 +76,7 @@ def direction(column: str, table: Container[str]) -> int:
 def chance(column: str, table: Container[str]) -> float | None:
     """What this column of a table of scores is by chance, if it can be tested against that."""
     if _is_of_feature_rsa(table):
-        return METRICS[column].chance if column in METRICS else 0.0 if column == ALIGNMENT else None
+        return METRICS[column].chance if column in METRICS else 0.0 if column in (ALIGNMENT, *GAINS) else None
     return None if column.startswith("beta_") else 0.0
 
 

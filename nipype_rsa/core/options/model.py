@@ -92,6 +92,13 @@ class FeatureModel(KeepingOptions, ElasticNetOptions, RidgeOptions, ComponentOpt
         model._refuse_foreign(given)
         return model
 
+    @classmethod
+    def for_gains(cls, given: dict[str, Any], can_tune_by_block: bool) -> "FeatureModel":
+        """The model that banded ridge fits: a study's if that is ridge, or else one that scores as it does."""
+        if given.get("method", "ridge") != "ridge":
+            given = _FittingOptions.among(given) | {"method": "ridge"}
+        return cls.for_study(given, can_tune_by_block)
+
     @cached_property
     def estimator_options(self) -> EstimatorOptions:
         """Those of its method alone."""

@@ -103,6 +103,13 @@ class AlignmentOptions(Options):
 
 
 @dataclass(frozen=True)
+class GainOptions(Options):
+    """What several feature sets add to each other."""
+
+    joint: bool = option(bool, False, "Also fit one model of all feature sets, and test each one's gain over the rest.")
+
+
+@dataclass(frozen=True)
 class RDMOptions(Options):
     """How neural RDMs are made."""
 

@@ -1,36 +1,41 @@
 """What derivatives say, in words: for the reports and for the command's summary."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 import pandas as pd
 
 from nipype_rsa.core.errors import count, first_few
+from nipype_rsa.core.inference.group_level import THESE_STIMULI
 from nipype_rsa.core.inference.group_statistics import least_p
 from nipype_rsa.core.inference.p_values import ALPHA
-from nipype_rsa.core.options.metrics import ALIGNMENT, EFFECT_SIZE, direction
+from nipype_rsa.core.options.metrics import ALIGNMENT, EFFECT_SIZE, GAINS, MAIN_CEILING, MAIN_GAIN, direction
 from nipype_rsa.io.derivatives.keys import Described
-from nipype_rsa.io.derivatives.likeness import why_not_comparable
+from nipype_rsa.io.derivatives.profiles import ModelProfile
 from nipype_rsa.io.derivatives.stored import SCORED, Stored
 
 #: The measures that tables show: the test that leads, and then the effect sizes from the easiest to read.
 SHORT_NAMES = {
+    MAIN_GAIN: "Gain in rank",
     "alignment": "Alignment",
     "pattern_rank_percentile": "Rank",
+    MAIN_CEILING: "Ceiling of rank",
+    f"ceiling_share_{EFFECT_SIZE}": "Share of ceiling",
     "pattern_discrimination": "Discrimination",
     "pattern_correlation": "Correlation",
     "rdm_correlation": "RDM correlation",
     "r_squared": "R²",
-    "reliability": "Reliability",
+    "gain_r_squared": "Gain in R²",
+    "r_squared_share": "Share of joint R²",
 }
 _P_VALUES = {"p": "p", "pfwe": "FWE p", "pfdr": "FDR p"}
 
 
-def headline_measures(one: Described) -> list[str]:
+def headline_measures(one: Described, without: Container[str] = ()) -> list[str]:
     """Feature RSA's first tested measure, or each model of classical RSA."""
     if "models" in one.settings:
         return one.measures[: len(one.settings["models"])]
-    tested = (name for name in (*SHORT_NAMES, *one.measures) if f"p_{name}" in one.scores)
+    tested = (name for name in (*SHORT_NAMES, *one.measures) if f"p_{name}" in one.scores and name not in without)
     return [next(tested, EFFECT_SIZE)]
 
 
@@ -65,39 +70,32 @@ def verdict(one: Described, measure: str) -> str:
     if f"pfwe_{measure}" not in scores:
         return f"The best score ({name}) {peak} There was no test."
     found = scores[scores[f"pfwe_{measure}"] <= ALPHA]
-    is_comparison, n_participants = one.key.kind == "comparison", len(one.metadata.get("Participants", ()))
-    if n_participants and least_p(n_participants, two_sided=is_comparison) > ALPHA:
+    is_comparison, n_participants = one.key.is_comparison, len(one.metadata.get("Participants", ()))
+    is_by_t = (
+        (is_comparison or measure in GAINS)
+        and not one.settings.get("tfce")
+        and one.metadata.get("HoldsFor") != THESE_STIMULI
+    )
+    if n_participants and least_p(n_participants, two_sided=is_comparison) > ALPHA and not is_by_t:
         claim = f"{n_participants} participants are too few for any result to be significant"
+    elif is_comparison:
+        claim = _winners(one, found, measure)
     else:
-        claim = _winners(one, found, measure) if is_comparison else f"Above chance in {_places(found, scores)}"
+        claim = f"{_what_is_beaten(one, measure)} in {_places(found, scores)}"
     sentence = f"{claim} ({name}, family-wise p ≤ 0.05)."
     return sentence if one.places.are_listed or is_comparison else f"{sentence} The best score {peak}"
 
 
-def comparable_sets(analyses: Sequence[Stored]) -> list[list[Stored]]:
-    """Of one participant's analyses, each group of feature sets that were run in the same way on the same atlas."""
-    groups: list[list[Stored]] = []
-    for one in (one for one in analyses if one.key.kind == "feature" and one.key.atlas):
-        if group := next((group for group in groups if _are_comparable(group[0], one)), None):
-            group.append(one)
-        else:
-            groups.append([one])
-    return [group for group in groups if len(group) > 1]
+def profiles(stored: Sequence[Stored]) -> list[Stored]:
+    return sorted((one for one in stored if one.key.is_profile), key=lambda one: (not one.key.atlas, one.key))
 
 
-def side_by_side(sets: Sequence[Stored]) -> tuple[str, str, pd.DataFrame]:
-    """The metric, a sentence on it, and its scores: a row per region, best first, and a column per set."""
-    # Alignment falls with the number of features, so it cannot rank them.
-    measure = EFFECT_SIZE
-    table = pd.DataFrame({one.key.model: one.scores[measure] for one in sets})
-    leaders = table.dropna().idxmax(axis=1)
-    table = table.loc[table.max(axis=1).sort_values(ascending=False, kind="stable").index]
-    wins = ", ".join(f"{model} in {(leaders == model).sum():,}" for model in table)
-    sentence = (
-        f"Of {count(len(leaders), 'region')}, the best {measure.replace('_', ' ')} comes from {wins}. "
-        "Testing these differences takes a group."
-    )
-    return measure, sentence, table.set_axis(sets[0].scores["name"].reindex(table.index))
+def profile_table(profile: ModelProfile, with_scores: bool) -> pd.DataFrame:
+    """For reading, with the best regions first."""
+    table = profile.table(profile.best_first())
+    table["tied_models"] = [first_few(names.split(", "), 6) or "none" for names in table["tied_models"]]
+    headings = {"name": "Region", "best_model": "Best", "tied_models": "Tied with it"}
+    return (table if with_scores else table[list(headings)]).rename(columns=headings)
 
 
 def warnings_of(stored: Sequence[Stored]) -> Iterator[str]:
@@ -109,20 +107,23 @@ def topics_of(stored: Sequence[Stored]) -> dict[str, str]:
     """Each warning, and the words before it that say what it is about: none, if that is the whole participant."""
     places: dict[str, dict[str, None]] = defaultdict(dict)
     for one in stored:
-        place = one.key.run or (one.key.title if one.key.kind in SCORED else "")
+        place = one.key.run or (one.key.title if one.key.kind in SCORED or one.key.is_profile else "")
         for message in (*one.metadata.get("Warnings", ()), *filter(None, [one.metadata.get("NoRunScores")])):
             places[message][place] = None
     return {message: "" if "" in own else f"{first_few(own, 3)}: " for message, own in places.items()}
 
 
-def _are_comparable(first: Stored, second: Stored) -> bool:
-    return first.key.same_but_for_model(second.key) and not why_not_comparable([first], [second])
+def _what_is_beaten(one: Described, measure: str) -> str:
+    beyond = one.settings.get("control", [])
+    if measure in GAINS:
+        return f"Adds to {' and '.join([*(['the other sets'] if 'joint' in one.settings else []), *beyond])}"
+    return f"Above chance, beyond {' and '.join(beyond)}," if beyond and "models" in one.settings else "Above chance"
 
 
 def _winners(one: Described, found: pd.DataFrame, measure: str) -> str:
     sides = zip(one.key.models, (found[found[measure] > 0], found[found[measure] < 0]), strict=True)
     wins = [f"{model} predicts better in {_places(rows, one.scores)}" for model, rows in sides if len(rows)]
-    return "; ".join(wins) or "Neither set predicts better"
+    return "; ".join(wins) or "Neither model predicts better"
 
 
 def _places(found: pd.DataFrame, scores: pd.DataFrame) -> str:

@@ -31,6 +31,18 @@ class Key(NamedTuple):
     def same_but_for_model(self, other: "Key") -> bool:
         return self._replace(model=other.model) == other
 
+    def of_contest(self, what: str, model: str = "") -> "Key":
+        """Of the ``comparison`` of two of its kind's models, or of the ``profile`` of them all."""
+        return self._replace(kind=what if self.kind == "feature" else f"{self.kind} {what}", model=model)
+
+    @property
+    def is_comparison(self) -> bool:
+        return self.kind.endswith("comparison")
+
+    @property
+    def is_profile(self) -> bool:
+        return self.kind.endswith("profile")
+
     @property
     def scope(self) -> tuple[str, str]:
         return self.task, self.space
@@ -47,9 +59,13 @@ class Key(NamedTuple):
 
     @property
     def title(self) -> str:
-        what = f"{self.kind.capitalize()} RSA"
-        if self.model:
-            what = f"Comparison: {self.model}" if self.kind == "comparison" else f"{what} of {self.model}"
+        kind, _, contest = self.kind.partition(" ")
+        if self.is_profile:
+            what = f"Models of {kind} RSA side by side" if contest else "Feature sets side by side"
+        elif self.is_comparison:
+            what = f"Comparison{f' by {kind} RSA' if contest else ''}: {self.model}"
+        else:
+            what = f"{kind.capitalize()} RSA{f' of {self.model}' if self.model else ''}"
         return f"{what} in {self.atlas}" if self.atlas else f"{what} by searchlight"
 
 

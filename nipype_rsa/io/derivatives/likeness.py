@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pandas as pd
 
 from nipype_rsa._version import __version__
 from nipype_rsa.core.errors import InputError, blame, first_few, repeated
-from nipype_rsa.core.options.metrics import METRICS
+from nipype_rsa.core.options.metrics import GAINS, METRICS
 from nipype_rsa.io.derivatives.keys import Described
 from nipype_rsa.io.derivatives.provenance import ESTIMATED_WITH, same_regions
 from nipype_rsa.io.derivatives.stored import read_sidecar
@@ -20,11 +20,12 @@ _KEEPING = ("return_predictions", "return_rdm_vectors", "max_retained_mb")
 _AUTOMATIC = ("permutation_scheme", "n_folds")
 _OF_THE_TRIALS = ("folds", "n_folds", "n_trials", "gap_volumes", "stimuli_repeat", "rdm_centered_runs")
 # These follow from the features as well.
-_OF_THE_DESIGN = ("draws_id", "permutation_scheme", "n_features")
+_OF_THE_DESIGN = ("draws_id", "permutation_scheme", "n_features", "variance_inflation")
 # What may differ between two feature sets that are compared.
-_OF_THE_SET = ("features", "similarity", "similarity_k", "feature_standardize")
+_OF_THE_SET = ("features", "similarity", "similarity_k", "feature_standardize", "control", "joint")
 # Settings that format 1 lacks, as they were in effect.
 _UNRECORDED = {"alignment_draws": 0, "rdm_centering": "none"}
+Analysed = TypeVar("Analysed", bound=Described)
 _RUN_AGAIN = "Run the participant level again for everyone"
 
 
@@ -75,19 +76,40 @@ def check_same_clock(members: Sequence[Described], runs: Sequence[Described]) ->
 
 def check_paired(members: Sequence[Described], baseline: Sequence[Described]) -> None:
     """Refuse two feature sets that cannot be compared participant by participant."""
-    check_alike(baseline)
     first, other = members[0], baseline[0]
     if list(map(_identity, members)) != list(map(_identity, baseline)):
-        raise InputError("baseline must have the same participants, in the same order")
+        raise InputError("each feature set, or baseline, must have the same participants, in the same order")
     if first.key.kind != "feature" or not first.key.same_but_for_model(other.key):
         raise InputError("only feature RSA of the same regions can be compared")
     if cause := why_not_comparable(members, baseline):
-        raise InputError(f"the feature sets cannot be compared, as {cause}")
+        advice = ". Analyse them in one call, which gives all the same folds" if "folds" in cause else ""
+        raise InputError(f"the feature sets cannot be compared, as {cause}{advice}")
+
+
+def comparable_sets(sets: Sequence[list[Analysed]]) -> list[list[list[Analysed]]]:
+    """Feature sets, each as its participants' analyses, in classes of those that can be compared."""
+    classes: list[list[list[Analysed]]] = []
+    for members in sets:
+        if fitting := next((own for own in classes if not any(why_not_comparable(one, members) for one in own)), None):
+            fitting.append(members)
+        else:
+            classes.append([members])
+    return classes
+
+
+def have_one_baseline(sets: Sequence[Described]) -> bool:
+    """Whether one participant's gains are all over the same controls, so that they can be compared."""
+    baselines = {one.metadata.get("Controls") for one in sets}
+    return len(baselines) == 1 and None not in baselines and not any("joint" in one.settings for one in sets)
 
 
 def why_not_comparable(members: Sequence[Described], baseline: Sequence[Described]) -> str | None:
     """What keeps two feature sets from being compared, given each participant's analysis of each."""
-    for first, second in zip(members, baseline, strict=True):
+    by_identity = {_identity(one): one for one in baseline}
+    shared = [(one, by_identity[_identity(one)]) for one in members if _identity(one) in by_identity]
+    if len(shared) < min(2, len(members)):
+        return "too few participants have both"
+    for first, second in shared:
         if differing := list(_differences(first, second)):
             whose = f" for {first.owner}" if len(members) > 1 else ""
             return f"they differ in {', '.join(differing)}{whose}"
@@ -102,7 +124,8 @@ def rdms_fit(rdm_file: Path, member: Described) -> bool:
 
 
 def has_ceilings(member: Described) -> bool:
-    return member.key.kind == "standard" and bool(member.key.atlas) and member.settings["rsa_method"] != "regression"
+    is_plain = member.settings.get("rsa_method") != "regression" and "control" not in member.settings
+    return member.key.kind == "standard" and bool(member.key.atlas) and is_plain
 
 
 def shared_settings(members: Sequence[Described]) -> dict[str, Any]:
@@ -178,7 +201,7 @@ def _check_same_maps(first: Described, other: Described) -> None:
 
 def _is_always_mapped(column: str) -> bool:
     """Reliability is measured only for those whose stimuli repeat, and a saved searchlight keeps no diagnostics."""
-    return column in METRICS or column.startswith(("p_", "pfwe_"))
+    return column in (*METRICS, *GAINS) or column.startswith(("p_", "pfwe_"))
 
 
 def _check_same_files(members: Sequence[Described]) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from nipype_rsa._version import __version__
-from nipype_rsa.core.options.metrics import MEASURES
+from nipype_rsa.core.options.metrics import GAINS, MAPPED
 from nipype_rsa.core.results import Result
 from nipype_rsa.io.derivatives import hdf5
 from nipype_rsa.io.files import json_text
@@ -18,17 +18,17 @@ from nipype_rsa.io.names import as_label, beside
 from nipype_rsa.io.tables.text_tables import write_table
 
 #: The maps of a searchlight, and the prefix of the column that each shows.
-MAP_STATISTICS = {"effect": "", "z": "z_", "p": "p_", "pfwe": "pfwe_"}
+MAP_STATISTICS = {"effect": "", "z": "z_", "p": "p_", "pfwe": "pfwe_", "cilow": "ci_low_", "cihigh": "ci_high_"}
 #: How a node begins the names of the files of its first run, its second, and so on.
 RUN_PREFIX = re.compile(r"run(\d+)_")
 
 
 class Outputs:
-    """The files of one node."""
+    """The files of one node. The names of its tables and images begin with ``prefix``."""
 
-    def __init__(self, folder: str | Path, metadata: dict[str, Any]) -> None:
-        self.folder = Path(folder)
-        self.metadata = metadata | {"PackageVersion": __version__, "FormatVersion": hdf5.FORMAT_VERSION}
+    def __init__(self, folder: str | Path, metadata: dict[str, Any], prefix: str = "") -> None:
+        self.folder, self._prefix = Path(folder), prefix
+        self.metadata: dict[str, Any] = metadata | {"PackageVersion": __version__, "FormatVersion": hdf5.FORMAT_VERSION}
         self.files: list[str] = []
 
     def add(self, name: str | Path, **metadata: Any) -> str:
@@ -39,7 +39,7 @@ class Outputs:
         return str(path)
 
     def table(self, name: str, table: pd.DataFrame, **metadata: Any) -> str:
-        write_table(table, path := self.add(name, RowCount=len(table), **metadata))
+        write_table(table, path := self.add(self._prefix + name, RowCount=len(table), **metadata))
         return path
 
     def record(self, name: str, record: Any, **metadata: Any) -> str:
@@ -48,7 +48,7 @@ class Outputs:
 
     def image(self, name: str, grid: Grid, values: np.ndarray, mask: np.ndarray, **metadata: Any) -> str:
         """Returns the image's first file."""
-        paths = [self.add(path, **metadata) for path in grid.write(self.folder, name, values, mask)]
+        paths = [self.add(path, **metadata) for path in grid.write(self.folder, self._prefix + name, values, mask)]
         return paths[0]
 
     def maps(self, names: Mapping[str, str], grid: Grid, scores: pd.DataFrame, **metadata: Any) -> list[str]:
@@ -57,8 +57,10 @@ class Outputs:
         mask[scores.index] = True
         paths = []
         for column, name in names.items():
+            is_difference = column in GAINS or self.metadata.get("Settings", {}).get("difference")
             for statistic, prefix in MAP_STATISTICS.items():
-                if prefix + column in scores:
+                # Differences are tested by their intervals, so only theirs are mapped.
+                if prefix + column in scores and (is_difference or not prefix.startswith("ci_")):
                     values, own = scores[prefix + column].to_numpy(), {"Measure": column, "Statistic": statistic}
                     if statistic.startswith("p"):
                         # In float32, 0.05 would round up and fail a test of p ≤ 0.05.
@@ -90,9 +92,7 @@ class Outputs:
 def file_family(kind: str, atlas: str | None) -> list[str]:
     """Patterns for the ends of all the names that an analysis may write, after its atlas and model."""
     if kind == "feature":
-        return (
-            ["*"] if atlas else ["desc-null_*", "desc-influence_*", *(f"meas-{as_label(name)}_*" for name in MEASURES)]
-        )
+        return ["*"] if atlas else ["desc-null_*", "desc-influence_*", *(f"meas-{as_label(name)}_*" for name in MAPPED)]
     if kind in ("standard", "vector"):
         return [f"desc-{kind}*_rsa.*"] if atlas else [f"desc-{kind}*_rsa.*", f"model-*_meas-{kind}rsa*"]
     return ["stat-*_relmat.*"] if kind == "rdm" else []

@@ -1,9 +1,11 @@
 """Shares of an analysis, by regions and by draws, and their joining."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
 import pandas as pd
 
@@ -15,40 +17,50 @@ from nipype_rsa.io.derivatives import hdf5
 
 _TABLES = ("scores", "folds", "trials")
 _RETAINED = {"predictions": Predictions, "rdm_vectors": RDMVectors}
+_OF_ANOTHER = "this share is of other data or settings"
 COVER_ONCE = "the shares must cover every region and draw once"
 
 
 def save_part(
-    path: Path, analysis: str, regions: np.ndarray, draws: range, observed: Result | None, null: dict[str, np.ndarray]
+    part: h5py.Group,
+    analysis: str,
+    regions: np.ndarray,
+    draws: range,
+    observed: Result | None,
+    null: dict[str, np.ndarray],
 ) -> None:
     """``analysis`` is a digest of the data and settings, the same for all shares that belong together.
 
     ``draws`` is the share's span of the refitted draws. Those of the alignment test all come with the observed result.
     """
-    with hdf5.created(path, "Part") as file:
-        hdf5.put(file, {"analysis": analysis, "regions": regions, "span": [draws.start, draws.stop]})
-        hdf5.put(file.create_group("draws", track_order=True), null)
-        if not observed:
-            return
-        hdf5.put(file, {"settings": observed.settings, "notes": observed.notes})
-        hdf5.put(file.create_group("influence", track_order=True), observed.influence or {})
-        for name in _TABLES:
-            if (table := getattr(observed, name)) is not None:
-                table = table.reset_index() if name == "scores" else table
-                hdf5.put_table(file.create_group(name, track_order=True), table)
-        for name in _RETAINED:
-            if (record := getattr(observed, name)) is not None:
-                hdf5.put_record(file.create_group(name), record)
+    hdf5.put(part, {"analysis": analysis, "regions": regions, "span": [draws.start, draws.stop]})
+    hdf5.put(part.create_group("draws", track_order=True), null)
+    if not observed:
+        return
+    hdf5.put(part, {"settings": observed.settings, "notes": observed.notes})
+    hdf5.put(part.create_group("influence", track_order=True), observed.influence or {})
+    for name in _TABLES:
+        if (table := getattr(observed, name)) is not None:
+            table = table.reset_index() if name == "scores" else table
+            hdf5.put_table(part.create_group(name, track_order=True), table)
+    for name in _RETAINED:
+        if (record := getattr(observed, name)) is not None:
+            hdf5.put_record(part.create_group(name), record)
 
 
-def join_parts(paths: Sequence[str], analysis: str, regions: np.ndarray, n_draws: int, scratch: Path | None) -> Result:
-    """The observed result with its draws, in order of region ID, and as yet without p-values."""
-    _check_cover(paths, analysis, regions, n_draws)
+def join_parts(
+    paths: Sequence[str], number: int, analysis: str, regions: np.ndarray, n_draws: int, scratch: Path | None
+) -> Result:
+    """The observed result with its draws, in order of region ID, and as yet without p-values.
+
+    A file may hold a share of several analyses. ``number`` is the place of this one.
+    """
+    _check_cover(paths, number, analysis, regions, n_draws)
     tables: dict[str, list[pd.DataFrame]] = {}
     retained: dict[str, Any] = {}
     dtypes: dict[str, np.dtype] = {}
     for path in paths:
-        with hdf5.opened(path, "Part") as file:
+        with _opened(path, number) as file:
             own = {name: draws.dtype for name, draws in file["draws"].items()}
             # The columns keep the order that they have beside the observed result.
             dtypes = own | dtypes if "scores" in file else dtypes | own
@@ -67,7 +79,7 @@ def join_parts(paths: Sequence[str], analysis: str, regions: np.ndarray, n_draws
     for name, dtype in dtypes.items():
         null |= empty_null([name], len(scores), whole.get(name, n_draws), scratch, dtype)
     for path in paths:
-        with hdf5.opened(path, "Part") as file:
+        with _opened(path, number) as file:
             rows, span = scores.index.get_indexer(file["regions"][:]), slice(*hdf5.get(file, "span"))
             for name, draws in file["draws"].items():
                 null[name][rows, slice(None) if name in whole else span] = draws[:]
@@ -78,13 +90,13 @@ def join_parts(paths: Sequence[str], analysis: str, regions: np.ndarray, n_draws
     return Result(scores, settings, notes, null=null or None, influence=influence or None, **joined, **retained)
 
 
-def _check_cover(paths: Sequence[str], analysis: str, regions: np.ndarray, n_draws: int) -> None:
+def _check_cover(paths: Sequence[str], number: int, analysis: str, regions: np.ndarray, n_draws: int) -> None:
     """A missing draw would count as one that the observed score beat."""
     shares, index = [], pd.Index(regions)
     for path in paths:
-        with hdf5.opened(path, "Part") as file:
+        with _opened(path, number) as file:
             if hdf5.get(file, "analysis") != analysis:
-                raise InputError(f"{path}: this share is of other data or settings")
+                raise InputError(f"{path}: {_OF_ANOTHER}")
             shares.append((*hdf5.get(file, "span"), path, index.get_indexer(file["regions"][:])))
     # The observed scores come with draw 0, so until then a region has reached -1.
     reached = np.full(len(regions), -1)
@@ -94,3 +106,11 @@ def _check_cover(paths: Sequence[str], analysis: str, regions: np.ndarray, n_dra
         reached[rows] = stop
     if n_short := np.count_nonzero(reached != n_draws):
         raise InputError(f"{COVER_ONCE}, but {n_short:,} of {len(regions):,} regions do not have {n_draws:,} draws")
+
+
+@contextmanager
+def _opened(path: str, number: int) -> Iterator[h5py.Group]:
+    with hdf5.opened(path, "Part") as file:
+        if str(number) not in file:
+            raise InputError(f"{path}: {_OF_ANOTHER}")
+        yield file[str(number)]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from nipype_rsa.core.options.metrics import MEASURES
+from nipype_rsa.core.options.metrics import MAPPED
 from nipype_rsa.core.options.steps import score_columns
 from nipype_rsa.core.results import Result
 from nipype_rsa.io.derivatives.outputs import Outputs
@@ -26,7 +26,8 @@ def write_result(outputs: Outputs, result: Result, places: Places) -> dict[str, 
         outputs.influence(template.format("influence"), result)
     if not places.are_listed:
         assert places.grid
-        names = _classical_map_names(kind, result) if is_classical else {m: f"meas-{as_label(m)}" for m in MEASURES}
+        names = {column: f"meas-{as_label(column)}" for column in (*result.measures, *MAPPED)}
+        names = _classical_map_names(kind, result) if is_classical else names
         return written | {"maps": outputs.maps(names, places.grid, result.scores)}
     name = f"desc-{kind}_rsa.tsv" if is_classical else "metrics.tsv"
     written["scores"] = outputs.table(name, _by_index(result.scores.reset_index()))

@@ -1,7 +1,7 @@
 """Reading derivatives back, for the group level, the reports and the summary."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -24,7 +24,7 @@ from nipype_rsa.io.names import RUN_ENTITIES, beside, entities, natural_order, s
 from nipype_rsa.io.tables.text_tables import read_results
 
 #: The kinds of derivative that hold scores.
-SCORED = ("feature", "standard", "vector", "comparison")
+SCORED = ("feature", "standard", "vector", "comparison", "standard comparison", "vector comparison")
 _TABLES = ("_metrics.tsv", "desc-standard_rsa.tsv", "desc-vector_rsa.tsv")
 _DRAWS = ("null_metrics.h5", "null_rsa.h5")
 _INFLUENCE = ("influence_metrics.h5", "influence_rsa.h5")
@@ -102,6 +102,10 @@ class Stored:
         return self.file(*_DRAWS)
 
     @property
+    def influence(self) -> Path | None:
+        return self.file(*_INFLUENCE)
+
+    @property
     def images(self) -> list[Path]:
         """The left hemisphere's file stands for both."""
         images = [path for path in self.files if stem(path).endswith(("statmap", "dseg"))]
@@ -173,6 +177,11 @@ class Stored:
             raise InputError(f"{self.table}: it is cut short, or has been edited; run its analysis again")
         return table.set_index("index").rename_axis("region")
 
+    def narrowed_to(self, columns: Container[str]) -> "Stored":
+        """Without its draws, and without the maps of other columns."""
+        unread = {self.null, *(path for column, path in self.maps.items() if column not in columns)}
+        return Stored([path for path in self.files if path not in unread])
+
     def read_table(self, ending: str) -> pd.DataFrame | None:
         """Another of its tables, if it has that."""
         path = self.file(ending)
@@ -181,7 +190,7 @@ class Stored:
     def result(self) -> Result:
         """Its scores, with its draws and influence still on disk."""
         result = Result(self.scores, self.settings, list(self.metadata["Warnings"]))
-        if path := self.file(*_INFLUENCE):
+        if path := self.influence:
             with hdf5.opened(path, "Influence") as file:
                 # Maps do not show the regions that have no scores.
                 result.scores = self.scores.reindex(pd.Index(hdf5.get(file, "regions"), name="region"))
@@ -233,10 +242,18 @@ def check_none_lost(folder: Path, task: str | None) -> None:
 
 def scored(stored: Iterable[Stored]) -> list[Stored]:
     """Those with scores, feature RSA first."""
-    return sorted(
-        (one for one in stored if one.key.kind in SCORED),
-        key=lambda one: (SCORED.index(one.key.kind), not one.key.atlas),
-    )
+    ordered = in_given_order(one for one in stored if one.key.kind in SCORED)
+    return sorted(ordered, key=lambda one: (SCORED.index(one.key.kind), not one.key.atlas, one.key.atlas))
+
+
+def in_given_order(stored: Iterable[Stored]) -> list[Stored]:
+    """Feature sets of one call in the order that it gave, and calls by the name of their first."""
+
+    def place(one: Stored) -> tuple[list[str | int], int]:
+        sets = one.metadata.get("Sets") or [one.key.model]
+        return natural_order(sets[0]), sets.index(one.key.model) if one.key.model in sets else 0
+
+    return sorted(stored, key=place)
 
 
 def grouped(paths: Iterable[Path]) -> list[Stored]:

@@ -138,7 +138,7 @@ def write_table(table: pd.DataFrame, path: str | Path) -> None:
 def read_results(path: str | Path) -> pd.DataFrame:
     """A table that this package wrote."""
     with reading(path):
-        text = dict.fromkeys(("name", "status", "condition", "holds_for", "run"), as_text)
+        text = dict.fromkeys(("name", "status", "condition", "holds_for", "run", "best_model", "tied_models"), as_text)
         return pd.read_csv(path, sep="\t", converters=text, na_values="n/a", keep_default_na=False)
 
 

@@ -1,6 +1,6 @@
 """The alignment of every region, with its draws."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from nipype_rsa.core.inference.procedure import FLOPS
 from nipype_rsa.core.inference.relabelling import Relabelling
 from nipype_rsa.core.labels import N_STIMULUS_GROUPS
 from nipype_rsa.core.limits import check_limit
+from nipype_rsa.core.numeric.memo import Memo
 from nipype_rsa.core.numeric.scaling import standardize
 from nipype_rsa.core.numeric.workers import Workers
 from nipype_rsa.core.options.metrics import ALIGNMENT
@@ -69,6 +70,19 @@ class _Showings(NamedTuple):
         return self.rows.showings(read_columns(self.patterns, columns)).take(self.order, axis=1)
 
 
+class _Whitened(NamedTuple):
+    """The positions of a batch's usable regions, the sizes of all, and the former's vectors with their offsets."""
+
+    usable: np.ndarray
+    n_voxels: np.ndarray
+    vectors: np.ndarray
+    offsets: np.ndarray
+
+    @property
+    def nbytes(self) -> int:
+        return self.vectors.nbytes
+
+
 class AlignmentTest:
     """Everything but the patterns. ``pairing`` is of the showings of ``rows``."""
 
@@ -88,7 +102,8 @@ class AlignmentTest:
     def warnings(self) -> list[str]:
         return self.relabelling.warnings(self.n_draws)
 
-    def run(self, patterns: Any, regions: Regions, workers: Workers) -> Alignments:
+    def run(self, patterns: Any, regions: Regions, workers: Workers, shared: Memo | None = None) -> Alignments:
+        """``shared`` keeps the whitened patterns for the tests of other features in the same trials and regions."""
         tiling, n = self._tiling, len(regions)
         found = Alignments(
             np.zeros(n, dtype=np.int64),
@@ -100,7 +115,9 @@ class AlignmentTest:
         groups = self._rows.groups[self._rows.units.first_rows][self._pairing.stimuli[tiling.trials]]
 
         def test(positions: np.ndarray) -> None:
-            usable, found.n_voxels[positions], whitened, offsets = self._whitened(showings, regions, positions)
+            whiten = partial(self._whitened, showings, regions, positions)
+            key = "whitened", tiling.trials.tobytes(), positions.tobytes()
+            usable, found.n_voxels[positions], whitened, offsets = shared.get(key, whiten) if shared else whiten()
             if len(usable):
                 sums = self._sums(whitened, offsets)
                 found.observed[usable], found.influence[usable] = sums.observed(groups)
@@ -142,10 +159,7 @@ class AlignmentTest:
         chunks = regions.chunks(regions.n_columns, max_entries)
         return [part for chunk in chunks for part in np.array_split(chunk, -(-len(chunk) // self._max_regions))]
 
-    def _whitened(
-        self, showings: _Showings, regions: Regions, positions: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """The positions of the usable regions, the sizes of all, and the former's vectors with their offsets."""
+    def _whitened(self, showings: _Showings, regions: Regions, positions: np.ndarray) -> _Whitened:
         n, every_trial = self._n_trials, np.arange(self._n_trials)
         whitened = np.empty(n * np.minimum(regions.sizes[positions], 2 * n).sum(), np.float32)
         usable, sizes, offsets = [], [], [0]
@@ -157,7 +171,7 @@ class AlignmentTest:
             usable.append(chunk.positions)
             sizes.append(chunk.n_voxels)
             offsets += own[1:].tolist()
-        return np.concatenate(usable), np.concatenate(sizes), whitened, np.array(offsets)
+        return _Whitened(np.concatenate(usable), np.concatenate(sizes), whitened, np.array(offsets))
 
     def _sums(self, whitened: np.ndarray, offsets: np.ndarray) -> PairSums:
         sums, pools = PairSums(whitened, offsets, self._n_trials, self.n_draws), self._tiling.pools

@@ -1,0 +1,122 @@
+"""Which of several models scores best: each pair's difference, and each region's best with those that tie with it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from nipype_rsa.core.inference.cohort import Cohort
+from nipype_rsa.core.inference.contrasts import Contrast, Family, Tested
+from nipype_rsa.core.inference.group_statistics import Draws
+from nipype_rsa.core.inference.p_values import ALPHA, Enhance, moments
+from nipype_rsa.core.inference.two_factor import Agreement
+from nipype_rsa.core.labels import N_STIMULUS_GROUPS
+from nipype_rsa.core.options.pairs import Pair
+from nipype_rsa.core.results import Result
+
+#: The influence that is held in memory at once, in float32 values.
+LOADED_VALUES = 2**26
+
+
+class Rival(NamedTuple):
+    """One model's (n_regions, n_participants) scores, and by participant their influence, which may stay on disk."""
+
+    scores: np.ndarray
+    influence: dict[int, Draws]
+
+    @classmethod
+    def of(cls, cohort: Cohort, results: Mapping[int, Result], column: str) -> "Rival":
+        """``results`` are of some of the cohort's members, by their place, in the regions that it has for them."""
+        scores, influence = np.full((len(cohort.regions), len(cohort.members)), np.nan), {}
+        for place, result in results.items():
+            rows = cohort.rows_among(place, result.scores.index)
+            scores[rows >= 0, place] = result.scores[column].to_numpy()[rows[rows >= 0]]
+            if column in (stored := result.influence or {}):
+                influence[place] = Draws(stored[column], rows)
+        return cls(scores, influence)
+
+    def loaded(self, block: slice) -> "Rival":
+        """These of its regions, in memory."""
+        scores = self.scores[block]
+        rows = np.arange(len(scores))
+        return Rival(scores, {place: Draws(own.read(block), rows) for place, own in self.influence.items()})
+
+
+class Profile(NamedTuple):
+    """A row for each region, and a column for each model."""
+
+    means: np.ndarray
+    #: The column of the highest mean, or -1.
+    best: np.ndarray
+    #: Whether a model is the best, or cannot be told from it.
+    is_tied: np.ndarray
+
+
+@dataclass(frozen=True)
+class Rivals:
+    """Models by name, on one measure."""
+
+    models: Mapping[str, Rival]
+    over_stimuli: bool
+    #: The `two_factor.stimulus_factor` of their differences.
+    factor: float
+    seed: int
+
+    def described(self, pairs: Sequence[Pair]) -> dict[str, np.ndarray]:
+        """The (n_pairs, n_regions) mean differences, under "", and their intervals."""
+        models = self._in_memory()
+        return _stacked([self._contrast(models, pair).described() for pair in pairs])
+
+    def tested(self, pairs: Sequence[Pair], enhance: Enhance | None = None) -> dict[str, np.ndarray]:
+        """The same with two-sided p-values, corrected over the regions and the pairs."""
+        models, family, described, parts = self._in_memory(), Family(self.seed, True, enhance), [], []
+        for contrast in (self._contrast(models, pair) for pair in pairs):
+            described.append(contrast.described())
+            parts.append(family.add(contrast))
+        return _stacked(described) | family.all_p_values(parts)
+
+    def n_participants(self, pair: Pair) -> np.ndarray:
+        return np.count_nonzero(~np.isnan(self.models[pair[0]].scores - self.models[pair[1]].scores), axis=1)
+
+    def profile(self) -> Profile:
+        """The best is known only from the data, so ties are corrected over the regions and all pairs."""
+        names, family = list(self.models), Family(self.seed, True)
+        means = np.column_stack([moments(model.scores)[0] for model in self.models.values()])
+        best = np.where(np.isnan(means).all(axis=1), -1, np.nan_to_num(means, nan=-np.inf).argmax(axis=1))
+        against_best: list[tuple[np.ndarray, int, Tested]] = []
+        for start in range(0, len(means), self._block_size):
+            block = slice(start, start + self._block_size)
+            models = {name: model.loaded(block) for name, model in self.models.items()}
+            for first, second in combinations(range(len(names)), 2):
+                tested = family.add(self._contrast(models, (names[first], names[second])))
+                for leader, other in ((first, second), (second, first)):
+                    rows = np.flatnonzero(best[block] == leader)
+                    against_best.append((start + rows, other, Tested(*(values[..., rows] for values in tested))))
+        is_tied = ~np.isnan(means)
+        for rows, other, tested in against_best:
+            is_tied[rows[family.p_values(tested)["pfwe_"] <= ALPHA], other] = False
+        return Profile(means, best, is_tied)
+
+    @property
+    def _block_size(self) -> int:
+        n_participants = next(iter(self.models.values())).scores.shape[1]
+        return 1 + LOADED_VALUES // (N_STIMULUS_GROUPS * n_participants * len(self.models))
+
+    def _in_memory(self) -> Mapping[str, Rival]:
+        """If they fit, each file is read once, and not once for each of its pairs."""
+        if len(next(iter(self.models.values())).scores) > self._block_size:
+            return self.models
+        return {name: model.loaded(slice(None)) for name, model in self.models.items()}
+
+    def _contrast(self, models: Mapping[str, Rival], pair: Pair) -> Contrast:
+        first, second = models[pair[0]], models[pair[1]]
+        both = [place for place in first.influence if place in second.influence]
+        influence = (first.influence[place].read() - second.influence[place].read() for place in both)
+        agreement = Agreement.of(influence) if self.over_stimuli else None
+        return Contrast(first.scores - second.scores, agreement, self.factor)
+
+
+def _stacked(parts: Sequence[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    return {prefix: np.array([part[prefix] for part in parts]) for prefix in parts[0]}

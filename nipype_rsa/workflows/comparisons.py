@@ -1,0 +1,83 @@
+"""The nodes that compare models, at either level."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from nipype import Node, Workflow
+
+from nipype_rsa.core.options.pairs import FEW_MODELS, Pair, default_pairs
+from nipype_rsa.interfaces.comparison import CompareModels
+from nipype_rsa.interfaces.publish import Publish
+from nipype_rsa.io.derivatives.keys import Key
+from nipype_rsa.io.derivatives.likeness import comparable_sets, why_not_comparable
+from nipype_rsa.io.derivatives.stored import Stored, in_given_order
+from nipype_rsa.workflows.nodes import CheckedNode, local_node
+
+_ENDINGS = ("contrast-*", "desc-comparisons_*", "desc-profile_*")
+
+
+class Field(NamedTuple):
+    """Models that a group's participants were analysed with in the same way."""
+
+    #: For each feature set, or for classical RSA as a whole, each participant's analysis.
+    analyses: list[list[Stored]]
+    #: What tells its files from those of the atlas's first field, or "".
+    label: str
+
+    @property
+    def first(self) -> Stored:
+        return self.analyses[0][0]
+
+    @property
+    def models(self) -> list[str]:
+        return self.first.settings.get("models") or [own[0].key.model for own in self.analyses]
+
+    def pairs_among(self, asked: Sequence[Pair]) -> list[Pair]:
+        return [pair for pair in asked if set(pair) <= set(self.models)]
+
+    def keys(self, asked: Sequence[Pair]) -> list[Key]:
+        """Of all that its comparison writes."""
+        pairs = self.pairs_among(asked) or (default_pairs(self.models) if len(self.models) <= FEW_MODELS else [])
+        of_pairs = [self.first.key.of_contest("comparison", " minus ".join(pair)) for pair in pairs]
+        return [self.profile_key, *of_pairs]
+
+    @property
+    def profile_key(self) -> Key:
+        return self.first.key.of_contest("profile")
+
+    def files(self) -> dict[str, list[Any]]:
+        """By participant."""
+        files: dict[str, list[Any]] = {}
+        for one in (one for own in self.analyses for one in own):
+            files.setdefault(one.subject, []).extend(one.files)
+        return dict(sorted(files.items()))
+
+
+def fields_of(cohorts: Mapping[Key, Mapping[str, Stored]], notes: Mapping[Key, list[str]]) -> Iterator[Field]:
+    """A feature set that is left out of its atlas's largest field gets the cause in its notes."""
+    by_place: dict[Key, list[Stored]] = {}
+    for key, members in cohorts.items():
+        first = next(iter(members.values()))
+        if key.kind == "feature":
+            by_place.setdefault(key._replace(model=""), []).append(first)
+        elif len(first.settings["models"]) > 1:
+            yield Field([list(members.values())], f"{key.kind}rsa")
+    for firsts in by_place.values():
+        sets = [list(cohorts[one.key].values()) for one in in_given_order(firsts)]
+        largest, *others = sorted(comparable_sets(sets), key=len, reverse=True)
+        for left_out in (one for other in others for one in other):
+            cause = next(filter(None, (why_not_comparable(own, left_out) for own in largest)))
+            notes[left_out[0].key].append(f"It is not compared with {largest[0][0].key.model}, as {cause}.")
+        labelled = [Field(largest, ""), *(Field(other, other[0][0].key.model) for other in others)]
+        yield from (field for field in labelled if len(field.analyses) > 1)
+
+
+def add_comparison(
+    workflow: Workflow, name: str, interface: CompareModels, publish: Publish, within: str, memory_gb: float
+) -> Node:
+    """``within`` is a pattern for how the paths of its files begin. Returns the node that compares."""
+    interface.inputs.save_atlas = False
+    publish.inputs.family = [f"{within}_{ending}" for ending in _ENDINGS]
+    node = CheckedNode(interface, name, mem_gb=memory_gb)
+    workflow.connect(node, "out_files", local_node(publish, f"publish_{name}"), "in_files")
+    return node
