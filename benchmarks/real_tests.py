@@ -15,6 +15,7 @@ import pandas as pd
 import nipype_rsa as nr
 
 TESTS = "alignment", "pattern_discrimination", "pattern_rank_percentile"
+FILM_T_R, FILM_VOLUMES = 1.5, [946, 1030]
 
 
 def hundreds(patterns):
@@ -30,16 +31,30 @@ def pereira(data, **options):
     )
 
 
-def sherlock(data, **options):
-    annotations, t_r, lengths = np.load(data / "sherlock/features.npz"), 1.5, [946, 1030]
-    features = pd.DataFrame(np.hstack([annotations[name] for name in ("people", "places", "music")]))
-    features.insert(0, "time", t_r * np.concatenate([np.arange(length) for length in lengths]))
-    features.insert(0, "run", np.repeat([1, 2], lengths))
-    films = [np.load(path)["film"] for path in sorted(data.glob("sherlock/sub-*.npz"))]
-    atlas = np.concatenate([10 * number + hundreds(film) for number, film in enumerate(films)])
+def annotations(data, *names):
+    """These of Sherlock's, side by side."""
+    stored = np.load(data / "sherlock/features.npz")
+    features = pd.DataFrame(np.hstack([stored[name] for name in names]))
+    features.insert(0, "time", FILM_T_R * np.concatenate([np.arange(length) for length in FILM_VOLUMES]))
+    features.insert(0, "run", np.repeat([1, 2], FILM_VOLUMES))
+    return features
+
+
+def watched(film, features, **options):
     # The data are cleaned and shifted already. This lag takes each volume's own sample.
-    timing = {"repetition_time": t_r, "start_time": 0, "lags": [-t_r / 2], "signal_scaling": "none", "high_pass": 0}
-    return nr.analyze_time_series(np.split(np.hstack(films), lengths[:1]), features, atlas, **timing, **options)
+    timing = {"start_time": 0, "lags": [-FILM_T_R / 2], "signal_scaling": "none", "high_pass": 0}
+    return nr.analyze_time_series(
+        np.split(film, FILM_VOLUMES[:1]), features, repetition_time=FILM_T_R, **timing, **options
+    )
+
+
+def films(data):
+    return [np.load(path)["film"] for path in sorted(data.glob("sherlock/sub-*.npz"))]
+
+
+def sherlock(data, **options):
+    atlas = np.concatenate([10 * number + hundreds(film) for number, film in enumerate(films(data))])
+    return watched(np.hstack(films(data)), annotations(data, "people", "places", "music"), atlas=atlas, **options)
 
 
 def haxby(data, **options):

@@ -58,7 +58,7 @@ def test_planted_regions_are_significant_and_the_right_set_wins(analysed):
     difference = group_table(out, "contrast-semanticMinusvisual_metrics.tsv")
     planted = difference.loc[[1, 3, 4]]
     assert (planted[f"pfwe_{RANK}"] <= 0.05).all() and np.sign(planted[RANK]).tolist() == [-1, 1, 1]
-    assert set(difference["holds_for"]) == {"these stimuli only"}
+    assert set(difference["holds_for"]) == {"new participants and stimuli"}
 
 
 def test_ceilings(analysed):

@@ -348,9 +348,8 @@ BuildRDM()
 def test_one_participants_feature_sets_are_set_side_by_side(app, example, tmp_path):
     printed = app(example, tmp_path, *flags(example, *ONE, "--features", example / "code/features/visual.tsv"))
     semantic, visual = (scores(tmp_path, model=name).set_index("name")[RANK] for name in ("semantic", "visual"))
-    wins = (semantic >= visual).sum()
-    assert f"comes from semantic in {wins}, visual in {6 - wins}" in printed
-    assert re.search(rf"left_occipital +{semantic.iloc[0]:.3f} +{visual.iloc[0]:.3f}\n", printed)
+    assert "There, it is semantic in 2, visual in 1." in printed
+    assert re.search(rf"left_occipital +visual +none +{semantic.iloc[0]:.3f} +{visual.iloc[0]:.3f}\n", printed)
 
 
 @pytest.mark.parametrize(

@@ -61,8 +61,9 @@ class Key(NamedTuple):
     def title(self) -> str:
         kind, _, contest = self.kind.partition(" ")
         if self.is_profile:
-            what = f"Models of {kind} RSA side by side" if contest else "Feature sets side by side"
-        elif self.is_comparison:
+            models = f"Models of {kind} RSA" if contest else "Feature sets"
+            return f"{models} side by side in {self.atlas or 'searchlights'}"
+        if self.is_comparison:
             what = f"Comparison{f' by {kind} RSA' if contest else ''}: {self.model}"
         else:
             what = f"{kind.capitalize()} RSA{f' of {self.model}' if self.model else ''}"
