@@ -63,7 +63,7 @@ def standardized(designs, train):
 
 
 def hats(designs, train, rows, penalties):
-    """What takes training patterns to each set's part of these rows' prediction: (n_candidates, n_sets, rows, train)."""
+    """From training patterns to each set's part of these rows' prediction: (n_candidates, n_sets, rows, train)."""
     kernels = np.array([features @ features[train].T for features in standardized(designs, train)])
     weighted = kernels / penalties[:, :, None, None]
     inverse = np.linalg.inv(weighted[:, :, train].sum(axis=1) + len(train) * np.eye(len(train)))

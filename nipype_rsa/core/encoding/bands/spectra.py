@@ -49,7 +49,7 @@ class TrainedSets:
         return self._spectra.get(key, partial(self._decompose, mixture))
 
     def part(self, mixture: Mixture, spectrum: Spectrum, index: int, test: np.ndarray) -> np.ndarray:
-        """One set's part of these trials' coordinates. The parts add up to the coordinates in the mixture's spectrum."""
+        """One set's part of these trials' coordinates. The parts add up to those in the mixture's spectrum."""
         components, weight = self.components(index), mixture.weights[mixture.sets.index(index)]
         factors = components[test], components[self.train].T, spectrum.coordinates[self.train]
         return np.linalg.multi_dot(factors) * (weight / spectrum.singular**2)

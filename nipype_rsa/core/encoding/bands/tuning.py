@@ -46,32 +46,28 @@ class Tuner:
                 own[:, mixture.numbers] = gcv_losses(training, chunk.regions, mixture.lambdas)
 
     def _add_blocked(self, losses: np.ndarray, chunk: Chunk, workload: Workload) -> None:
-        splits = self._splitter.inner_splits
+        splits, numbers = self._splitter.inner_splits, np.arange(len(self._candidates))
         for split in splits:
-            for mixture, errors in self._squared_errors(split, chunk, workload):
+            for mixtures, errors in self._squared_errors(split, chunk, workload):
+                columns = np.concatenate([numbers[mixture.numbers] for mixture in mixtures])
                 for (fold, test), own in zip(split.segments, errors, strict=True):
-                    losses[fold, :, mixture.numbers] += own / len(test)
+                    losses[fold][:, columns] += own / len(test)
         n_segments = np.bincount([fold for split in splits for fold, _ in split.segments])
         losses /= np.outer(n_segments, chunk.regions.sizes)[:, :, None]
 
     def _squared_errors(
         self, split: InnerSplit, chunk: Chunk, workload: Workload
-    ) -> Iterator[tuple[Mixture, list[np.ndarray]]]:
-        """Each mixture's (n_regions, n_lambdas) errors on each of the split's segments."""
+    ) -> Iterator[tuple[Sequence[Mixture], list[np.ndarray]]]:
+        """Some mixtures at a time, with their (n_regions, n_candidates) errors on each of the split's segments."""
         sets, z_scores = TrainedSets(self._tables, split.train, self._inner_spectra), ZScores(chunk.values, split.train)
         tests = [test for _, test in split.segments]
-
-        def fit(mixture: Mixture) -> RidgeFit:
-            return RidgeFit(MixedTraining(z_scores, sets.spectrum(mixture)), chunk.regions)
-
         for mixture in workload.by_voxel:
-            own = fit(mixture)
-            yield mixture, [own.squared_errors(test, mixture.lambdas) for test in tests]
-            del own
-        for span, mixtures in workload.by_gram.items():
-            features = None if span is None else np.hstack([sets.components(index) for index in span])
-            grams = RegionGrams(z_scores, chunk.regions, tests, features)
-            for mixture in mixtures:
-                yield mixture, grams.squared_errors(fit(mixture), mixture.lambdas)
-            # Or two of them would be held while the next is made.
+            fit = RidgeFit(MixedTraining(z_scores, sets.spectrum(mixture)), chunk.regions)
+            yield [mixture], [fit.squared_errors(test, mixture.lambdas) for test in tests]
+            # Here and below, nothing large is held while the next is made.
+            del fit
+        for form, stacks in workload.by_gram.items():
+            grams = RegionGrams(sets, z_scores, chunk.regions, tests, form)
+            for mixtures in stacks:
+                yield mixtures, grams.squared_errors(mixtures)
             del grams

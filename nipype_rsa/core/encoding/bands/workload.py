@@ -1,70 +1,82 @@
 """How to tune banded ridge on some regions: which way each mixture goes, in what chunks, and what that takes."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from nipype_rsa.core.design.splitter import Splitter
 from nipype_rsa.core.encoding.bands.candidates import Candidates, Mixture
-from nipype_rsa.core.encoding.bands.grams import n_directions
+from nipype_rsa.core.encoding.bands.grams import GramForm, n_directions
 from nipype_rsa.core.encoding.bands.spectra import KERNEL_BYTES
 from nipype_rsa.core.encoding.engine import CHUNK_VALUES, MIN_CHUNK_VOXELS
 from nipype_rsa.core.encoding.feature_table import MEMO_BYTES, FeatureTable
 from nipype_rsa.core.inference.procedure import FLOPS
 from nipype_rsa.core.regions.column_sets import Regions
 
-# In float64 values, for one chunk. Chunks are large, as each may have to decompose every mixture again.
-_GRAM_VALUES = 2**25
+# For one chunk. Chunks are large, as each may have to decompose every mixture again.
+_GRAM_BYTES = 5 * 2**26
 _LOSS_VALUES = 2**24
 _PATTERN_VALUES = 2 * CHUNK_VALUES
-# Gram matrices are used if they take less than this many times the arithmetic.
+# Candidates meet the Gram matrices about this many at a time: with few, the time goes on reading those.
+_STACKED = 96
+# Gram matrices are used if they take less than this many times the arithmetic, and from this side on in float32.
 _GRAM_ADVANTAGE = 1.0
+_FLOAT32_SIDE = 128
+
+
+class _SplitSizes(NamedTuple):
+    """The most that a split of tuning has: training rows, rows of a held-out set, and such sets."""
+
+    n_train: int
+    n_test: int
+    n_tests: int
+
+    @classmethod
+    def of(cls, splitter: Splitter, selector: str) -> "_SplitSizes":
+        if selector != "blocked":
+            return cls(max(len(fold.train) for fold in splitter.folds), 0, 0)
+        splits = splitter.inner_splits
+        n_test = max(len(test) for split in splits for _, test in split.segments)
+        return cls(max(len(split.train) for split in splits), n_test, max(len(split.segments) for split in splits))
+
+
+class _Way(NamedTuple):
+    """How one mixture is tuned: by Gram matrices of this form, or with None voxel by voxel."""
+
+    form: GramForm | None
+    rank: int
+    #: In float64 operations, for one split.
+    operations: float
+    #: Of one region's Gram matrices, and about as much for each candidate that meets them.
+    gram_bytes: int = 0
 
 
 class Workload:
-    """A mixture's errors come voxel by voxel, or from the regions' Gram matrices. Both give the same numbers."""
+    """A mixture's errors come voxel by voxel, or from the regions' Gram matrices."""
 
     def __init__(
         self, tables: Sequence[FeatureTable], candidates: Candidates, regions: Regions, selector: str, max_entries: int
     ) -> None:
         design = tables[0].design
-        self._tables, self._regions, self._max_entries = tables, regions, max_entries
-        self._n_rows, self._n_folds = design.n_rows, len(design.folds)
-        self._losses_per_region = len(candidates) * self._n_folds
-        splits = design.splitter.inner_splits if selector == "blocked" else []
-        self._n_splits = len(splits) + self._n_folds
-        n_train = max(len(split.train) for split in splits or design.folds)
-        n_test = max((len(test) for split in splits for _, test in split.segments), default=0)
-        n_tests = max((len(split.segments) for split in splits), default=0)
-
-        widths = np.array([sum(tables[index].n_varying for index in mixture.sets) for mixture in candidates.mixtures])
-        n_lambdas = np.array([len(mixture.lambdas) for mixture in candidates.mixtures])
-        self._ranks = ranks = np.minimum(widths, n_train).astype(np.float64)
-        sides, heights = (np.array([n_directions(width, n) for width in widths], float) for n in (n_train, n_test))
-        gram_sizes = sides * (sides / 2 + n_tests * heights)
-
-        self._max_voxels = max(MIN_CHUNK_VOXELS, _PATTERN_VALUES // self._n_rows)
-        self._max_regions = max(1, _LOSS_VALUES // self._losses_per_region)
-        n_voxels, n_regions = min(len(regions.columns), 3 * regions.n_columns), len(regions)
-        n_chunks = max(1.0, n_voxels / self._max_voxels, n_regions / self._max_regions)
-        by_voxel = 2 * n_voxels * ranks * (n_train + n_tests * (n_test + ranks + 100))
-        hats = np.maximum(n_chunks, n_regions * gram_sizes / _GRAM_VALUES) * heights * sides * (2 * ranks + sides)
-        products = n_regions * sides * (sides + 2 * heights)
-        # The Gram matrices serve several mixtures.
-        by_gram = n_tests * n_lambdas * (hats + products) + len(regions.columns) * gram_sizes
-        self._uses_gram = (
-            bool(splits) & (by_gram < _GRAM_ADVANTAGE * by_voxel) & (3 * n_lambdas * gram_sizes <= _GRAM_VALUES)
-        )
-        self._operations = np.where(self._uses_gram, by_gram, by_voxel).sum() * (selector != "fixed")
-        self._gram_size = int(gram_sizes[self._uses_gram].max(initial=1))
-        self._form_size = int((3 * n_lambdas * gram_sizes)[self._uses_gram].max(initial=0))
-        self._max_regions = min(self._max_regions, _GRAM_VALUES // self._gram_size)
-
+        self._tables, self._regions, self._max_entries, self._n_rows = tables, regions, max_entries, design.n_rows
+        self._sizes = _SplitSizes.of(design.splitter, selector)
+        self._max_voxels = max(MIN_CHUNK_VOXELS, _PATTERN_VALUES // design.n_rows)
+        self._ways = [self._way(mixture) for mixture in candidates.mixtures]
+        self._gram_bytes = max(1, *(way.gram_bytes for way in self._ways))
+        self._losses_per_region = len(candidates) * len(design.folds)
+        self._max_regions = max(1, min(_LOSS_VALUES // self._losses_per_region, _GRAM_BYTES // self._gram_bytes))
         self.by_voxel: list[Mixture] = []
-        #: By the sets whose span the Gram matrices are over, with None for all trials.
-        self.by_gram: dict[tuple[int, ...] | None, list[Mixture]] = {}
-        for mixture, uses_gram, side in zip(candidates.mixtures, self._uses_gram, sides, strict=True):
-            span = mixture.sets if side < n_train else None
-            (self.by_gram.setdefault(span, []) if uses_gram else self.by_voxel).append(mixture)
+        #: The mixtures of each form, in the stacks that are taken at once.
+        self.by_gram: dict[GramForm, list[list[Mixture]]] = {}
+        for mixture, way in zip(candidates.mixtures, self._ways, strict=True):
+            if way.form is None:
+                self.by_voxel.append(mixture)
+                continue
+            stacks = self.by_gram.setdefault(way.form, [])
+            if not stacks or sum(len(one.lambdas) for one in (*stacks[-1], mixture)) > _STACKED:
+                stacks.append([])
+            stacks[-1].append(mixture)
 
     def chunks(self, n_cores: int = 1) -> list[np.ndarray]:
         max_entries = min(self._max_entries, 1 + len(self._regions.columns) // n_cores)
@@ -73,18 +85,40 @@ class Workload:
 
     def seconds(self) -> float:
         """About what tuning takes on one core, beyond the decompositions of the sets alone."""
-        decomposing = (2e-4 + (4 * self._n_rows * self._ranks**2 + 6 * self._ranks**3) / FLOPS).sum()
-        return float(self._n_splits * (len(self.chunks()) * decomposing + self._operations / FLOPS))
+        decomposing = sum(2e-4 + (2 * self._n_rows * way.rank**2 + 4 * way.rank**3) / FLOPS for way in self._ways)
+        fitting = sum(way.operations for way in self._ways) / FLOPS
+        return self._tables[0].n_splits * (len(self.chunks()) * decomposing + fitting)
 
     def peak_bytes(self) -> int:
         """About the most memory that one chunk takes, with the mixtures' decompositions that chunks share."""
-        regions, n_rows, rank = self._regions, self._n_rows, self._ranks.max()
-        n_voxels = max(regions.sizes.max(), min(self._max_voxels, regions.n_columns, len(regions.columns)))
+        regions, n_rows, ranks = self._regions, self._n_rows, [way.rank for way in self._ways]
+        n_voxels = max(int(regions.sizes.max()), min(self._max_voxels, regions.n_columns, len(regions.columns)))
         n_regions = min(len(regions), self._max_regions)
-        by_voxel = 4 * n_voxels * self._ranks[~self._uses_gram].max(initial=0)
-        by_gram = n_regions * self._gram_size + self._form_size + n_voxels * rank
-        chunk = 2 * n_voxels * n_rows + max(by_voxel, by_gram) + 1.5 * n_regions * self._losses_per_region
-        sets = n_rows * sum(min(table.n_varying, n_rows) for table in self._tables)
-        kernels = min(KERNEL_BYTES // 8, len(self._tables) * rank**2)
-        spectra = min(2 * MEMO_BYTES // 8, self._n_splits * n_rows * self._ranks.sum())
-        return int(8 * (chunk + sets + kernels + spectra + 6 * n_rows * rank))
+        by_voxel = 4 * 8 * n_voxels * max((way.rank for way in self._ways if way.form is None), default=0)
+        by_gram = (n_regions + 2 * _STACKED) * self._gram_bytes + 8 * n_voxels * max(ranks)
+        chunk = 8 * (2 * n_voxels * n_rows + 2 * n_regions * self._losses_per_region) + max(by_voxel, by_gram)
+        sets = 8 * n_rows * sum(min(table.n_varying, n_rows) for table in self._tables)
+        kernels = min(KERNEL_BYTES, 8 * len(self._tables) * max(ranks) ** 2)
+        spectra = min(2 * MEMO_BYTES, 8 * self._tables[0].n_splits * n_rows * sum(ranks))
+        return chunk + sets + kernels + spectra + 6 * 8 * n_rows * max(ranks)
+
+    def _way(self, mixture: Mixture) -> _Way:
+        """It depends on no other mixture, and so neither does the rounding."""
+        regions, (n_train, n_test, n_tests) = self._regions, self._sizes
+        width, n_lambdas = sum(self._tables[index].n_varying for index in mixture.sets), len(mixture.lambdas)
+        rank, n_voxels = min(width, n_train), min(len(regions.columns), 3 * regions.n_columns)
+        by_voxel = _Way(None, rank, 2.0 * n_voxels * rank * (n_train + n_tests * (n_test + rank + 100)))
+        side, height = n_directions(width, n_train), n_directions(width, n_test)
+        dtype = np.float32 if side >= _FLOAT32_SIDE else np.float64
+        gram_bytes = np.dtype(dtype).itemsize * side * (side // 2 + 16 + n_tests * height)
+        # A set alone must choose as plain ridge does, even where the errors differ by less than float32 can tell.
+        needs_float64 = len(mixture.sets) == 1 and dtype is np.float32
+        if not n_tests or needs_float64 or max(_STACKED, n_lambdas) * gram_bytes > 2 * _GRAM_BYTES:
+            return by_voxel
+        n_chunks = max(1.0, n_voxels / self._max_voxels, len(regions) * gram_bytes / _GRAM_BYTES)
+        for_candidate = side * (n_chunks * height * (2 * rank + side) + len(regions) * (side + 2 * height))
+        # The Gram matrices themselves serve several mixtures.
+        for_regions = len(regions.columns) * gram_bytes / 32
+        operations = n_tests * n_lambdas * for_candidate * np.dtype(dtype).itemsize / 8 + for_regions
+        by_gram = _Way(GramForm(mixture.sets if side < n_train else None, dtype), rank, operations, gram_bytes)
+        return by_gram if by_gram.operations < _GRAM_ADVANTAGE * by_voxel.operations else by_voxel
