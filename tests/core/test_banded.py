@@ -10,16 +10,21 @@ from himalaya.ridge import solve_group_ridge_random_search
 from himalaya.scoring import r2_score_split
 
 from nipype_rsa.core.design.feature_design import Design, FeatureDesign, SimilarityDesign
+from nipype_rsa.core.design.film_design import FilmDesign
+from nipype_rsa.core.design.films import MomentRows, film_splitter
+from nipype_rsa.core.design.rows import RowPatterns
 from nipype_rsa.core.encoding import engine
 from nipype_rsa.core.encoding.banded import BandedRSA
 from nipype_rsa.core.encoding.bands import workload
 from nipype_rsa.core.encoding.feature_rsa import FeatureRSA
 from nipype_rsa.core.errors import InputError
+from nipype_rsa.core.labels import as_labels
 from nipype_rsa.core.numeric.workers import Workers
 from nipype_rsa.core.options.metrics import METRICS
 from nipype_rsa.core.options.model import FeatureModel
-from nipype_rsa.core.options.steps import PermutationOptions
+from nipype_rsa.core.options.steps import FoldOptions, PermutationOptions
 from nipype_rsa.core.regions.column_sets import Regions
+from nipype_rsa.core.trials.delays import TimedFeatures
 from tests.core import slow
 
 # himalaya takes the log of a weight of 0, and held-out patterns have only nearly the training mean.
@@ -40,6 +45,21 @@ def simulate(widths=(3, 6), n_trials=48, n_blocks=4, regions=PARCELS, seed=0, **
     splitter = FeatureDesign(sets[0], np.arange(n_trials) * n_blocks // n_trials, **design).splitter
     patterns = patterns * rng.uniform(0.5, 2, n_voxels) + rng.normal(0, 3, n_voxels)
     return patterns, [Design(features * rng.uniform(0.5, 2, features.shape[1]), splitter) for features in sets]
+
+
+def simulate_films(n_films, n_volumes):
+    """Each film is shown in two runs, with a volume every 3 s."""
+    rng, starts = np.random.default_rng(0), 3.0 * np.arange(n_volumes)
+    runs, volumes = np.divmod(np.arange(2 * n_films * n_volumes), n_volumes)
+    films = as_labels(runs // 2, len(runs), "films")
+    rows = MomentRows.of_volumes(films, starts[volumes], as_labels(runs, len(runs), "runs"), 3.0, "center")
+    splitter, designs = film_splitter(rows, volumes, (), FoldOptions()), []
+    patterns = rng.standard_normal((len(runs), 36))
+    for width in (2, 5):
+        samples = {film: TimedFeatures(starts, starts + 3, rng.normal(size=(n_volumes, width))) for film in films.names}
+        designs.append(FilmDesign(splitter, samples, "glover", (), np.zeros((len(runs), 0)), scale=True))
+        patterns += designs[-1].features[rows.row_of_trial.codes] @ rng.normal(0, 0.2, (width, 36))
+    return patterns, designs
 
 
 def banded(designs, subsets=None, **options):
@@ -86,11 +106,19 @@ def slow_losses(x, designs, number, penalties):
     return np.mean(losses, axis=0)
 
 
+def assert_is_plain_ridge(result, patterns, designs, index, **options):
+    model = FeatureModel.for_study(options, designs[index].splitter.can_tune)
+    plain = FeatureRSA(designs[index], model, PermutationOptions()).observe(patterns, PARCELS, range(0), Workers())
+    assert_same(result, plain)
+    np.testing.assert_allclose(result.penalties[index], plain.scores["median_lambda"])
+    assert np.isinf(np.delete(result.penalties, index, axis=0)).all()
+
+
 def assert_is_slow_loop(patterns, designs, regions=PARCELS, **options):
     analysis, score_on = banded(designs, **options), options.get("score_on", "standardized")
     result = analysis.run(patterns, regions, Workers())[0]
     penalties, folds = analysis.candidates.penalties[analysis.candidates.of_models[0]], designs[0].folds
-    x = engine.RowPatterns(patterns, designs[0].rows).read_columns(np.arange(regions.n_columns)).T
+    x = RowPatterns(patterns, designs[0].rows).read_columns(np.arange(regions.n_columns)).T
     losses = [slow_losses(x, designs, number, penalties) for number in range(len(folds))]
     for region, voxels in enumerate(regions):
         chosen, parts, observed = [], [], []
@@ -194,12 +222,27 @@ def test_given_the_same_candidates_it_chooses_and_predicts_as_himalaya(widths):
 def test_one_set_is_plain_ridge(n_blocks, options):
     patterns, (narrow, wide) = simulate((4, 60), n_blocks=n_blocks)
     designs = [narrow, SimilarityDesign(wide.features, wide.splitter)]
-    model = FeatureModel.for_study(options, narrow.splitter.can_tune)
     for index, result in enumerate(run(patterns, designs, [[0], [1], [0, 1]], **options)[:2]):
-        plain = FeatureRSA(designs[index], model, PermutationOptions()).observe(patterns, PARCELS, range(0), Workers())
-        assert_same(result, plain)
-        np.testing.assert_allclose(result.penalties[index], plain.scores["median_lambda"])
-        assert np.isinf(result.penalties[1 - index]).all()
+        assert_is_plain_ridge(result, patterns, designs, index, **options)
+
+
+@pytest.mark.usefixtures("either_way")
+@pytest.mark.parametrize(("n_films", "n_volumes"), [(3, 30), (1, 110)], ids=["folds of runs", "blocks with gaps"])
+def test_films_are_the_obvious_loop_and_plain_ridge(n_films, n_volumes):
+    patterns, designs = simulate_films(n_films, n_volumes)
+    assert designs[0].is_scaled == (n_films > 1) and designs[0].splitter.can_tune
+    assert np.isfinite(assert_is_slow_loop(patterns, designs).penalties).all()
+    assert_is_plain_ridge(run(patterns, designs, [[1]])[0], patterns, designs, 1)
+
+
+def test_tuning_in_float32_chooses_as_float64_does(monkeypatch):
+    regions = Regions.from_labels(1 + np.arange(1200) // 40)
+    patterns, designs = simulate((5, 150), n_trials=280, regions=regions)
+    analysis = banded(designs)
+    assert np.float32 in {form.dtype for form in analysis._workload(regions).by_gram}
+    result = analysis.run(patterns, regions, Workers())[0]
+    monkeypatch.setattr(workload, "_FLOAT32_SIDE", np.inf)
+    assert_same(result, run(patterns, designs, regions=regions)[0])
 
 
 @pytest.mark.parametrize("widths", [(3, 6, 40), (2,) * 5, (2,) * 10], ids=str)

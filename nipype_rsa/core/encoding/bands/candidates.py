@@ -1,7 +1,6 @@
 """The penalties that banded ridge tries. Each set takes one from its own grid of plain ridge, or is left out.
 
-Dropping a set from a model's candidate gives one of the smaller model's, or lies between two. So a set can help only by
-what it predicts, and not by opening other penalties to the rest.
+So adding a set opens no penalty to the others that they did not have, and the set can help only by what it predicts.
 """
 
 from collections.abc import Iterator, Sequence

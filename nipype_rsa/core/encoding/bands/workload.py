@@ -94,7 +94,7 @@ class Workload:
         regions, n_rows, ranks = self._regions, self._n_rows, [way.rank for way in self._ways]
         n_voxels = max(int(regions.sizes.max()), min(self._max_voxels, regions.n_columns, len(regions.columns)))
         n_regions = min(len(regions), self._max_regions)
-        by_voxel = 4 * 8 * n_voxels * max((way.rank for way in self._ways if way.form is None), default=0)
+        by_voxel = 7 * 8 * n_voxels * max((way.rank for way in self._ways if way.form is None), default=0)
         by_gram = (n_regions + 2 * _STACKED) * self._gram_bytes + 8 * n_voxels * max(ranks)
         chunk = 8 * (2 * n_voxels * n_rows + 2 * n_regions * self._losses_per_region) + max(by_voxel, by_gram)
         sets = 8 * n_rows * sum(min(table.n_varying, n_rows) for table in self._tables)
@@ -113,7 +113,7 @@ class Workload:
         gram_bytes = np.dtype(dtype).itemsize * side * (side // 2 + 16 + n_tests * height)
         # A set alone must choose as plain ridge does, even where the errors differ by less than float32 can tell.
         needs_float64 = len(mixture.sets) == 1 and dtype is np.float32
-        if not n_tests or needs_float64 or max(_STACKED, n_lambdas) * gram_bytes > 2 * _GRAM_BYTES:
+        if not n_tests or needs_float64 or max(_STACKED, n_lambdas) * gram_bytes > _GRAM_BYTES:
             return by_voxel
         n_chunks = max(1.0, n_voxels / self._max_voxels, len(regions) * gram_bytes / _GRAM_BYTES)
         for_candidate = side * (n_chunks * height * (2 * rank + side) + len(regions) * (side + 2 * height))

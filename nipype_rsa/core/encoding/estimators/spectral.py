@@ -59,7 +59,12 @@ class SpectralFit(Fit):
     @cached_property
     def _grams(self) -> np.ndarray:
         """Each region's ZZᵀ: for large parcels, a cheaper way to the cross terms that serves every held-out block."""
-        return np.array([z.T @ z for z in map(self.training.projection.__getitem__, self.regions)])
+        projection = self.training.projection
+        grams = np.empty((len(self.regions), projection.shape[1], projection.shape[1]))
+        for gram, voxels in zip(grams, self.regions, strict=True):
+            z = projection[voxels]
+            np.matmul(z.T, z, out=gram)
+        return grams
 
 
 @kernel
