@@ -14,7 +14,8 @@ from nipype_rsa.core.encoding.estimators.ridge import STEPS_PER_DECADE
 
 # In steps of the default grid: n·λ over a set's total variance, for the set that weighs most. At its best this is the
 # ratio of noise to that set's signal. Where it is small, the error hardly changes with it.
-_NOISE_STEPS = np.array([-12, -9, -6, -4, -2, 0, *range(2, 37)])
+_SMALL_SCALES = np.array([-12, -8, -4, -2, 0, 2])
+_LARGE_SCALES = np.arange(3, 37)
 # From one level of a set's weight to the next.
 _LEVEL_STEPS = 4
 # In a model of more sets than this, not every combination is tried.
@@ -82,8 +83,7 @@ class Candidates:
         if len(sets) == 1:
             return [_Candidate(sets, (place,)) for place in range(len(grids[0]))]
         variances = self._variances[list(sets)]
-        levels = np.array([own for own in product(range(n_levels), repeat=len(sets)) if min(own) == 0])
-        steps = (_LEVEL_STEPS * levels[:, None] + _NOISE_STEPS[:, None]).reshape(-1, len(sets))
+        steps = _steps(len(sets), n_levels)
         wanted = 10 ** ((steps + np.round(STEPS_PER_DECADE * np.log10(variances / self._n_rows))) / STEPS_PER_DECADE)
         # Past its grid a set is as good as left out, unless the grid ends too soon for the set's units.
         ceilings = np.maximum([1.001 * grid[0] for grid in grids], variances / 2)
@@ -116,6 +116,18 @@ def _combinations(model: tuple[int, ...]) -> Iterator[tuple[tuple[int, ...], int
         n_levels = 6 - size if n <= 4 else 2 if n == 5 else 1
         for sets in combinations(model, size):
             yield sets, n_levels
+
+
+def _steps(n_sets: int, n_levels: int) -> np.ndarray:
+    """(n_candidates, n_sets): n·λ over each set's total variance, in steps of the default grid."""
+    steps = []
+    for levels in product(range(n_levels), repeat=n_sets):
+        if min(levels) == 0:
+            # Unequal weights try every second small scale, as their neighbours try those between.
+            small = _SMALL_SCALES[sum(levels) % 2 :: 2] if any(levels) else _SMALL_SCALES
+            scales = np.append(small, _LARGE_SCALES)
+            steps.append(scales[:, None] + _LEVEL_STEPS * np.array(levels))
+    return np.concatenate(steps)
 
 
 def _complexity(candidate: _Candidate) -> tuple[int, int]:
