@@ -7,6 +7,7 @@ from nipype.interfaces.base import File, traits
 
 from nipype_rsa.api.arguments import named_sources
 from nipype_rsa.api.rdm_recipes import RSARecipe, rdms_across_runs, rdms_of_each_run
+from nipype_rsa.api.recipe import Recipe
 from nipype_rsa.core.errors import InputError
 from nipype_rsa.core.options.steps import (
     ComparisonOptions,
@@ -66,7 +67,10 @@ class CompareRDMInputs(
     rdm_file = InFile(xor=["patterns"], desc="BuildRDM's file, in place of patterns and regions")
     model_rdms = traits.Dict(traits.Str(), InFile(), desc="square tables labelled by condition, by name")
     features = traits.Dict(traits.Str(), InFile(), desc="feature files to make model RDMs from, by name")
-    model_columns = traits.Dict(hash_files=False, desc="for a model that is labelled by other trial columns, those")
+    control = traits.Dict(traits.Str(), InFile(), desc="model RDMs or feature files to partial out, by name")
+    model_columns = traits.Dict(
+        hash_files=False, desc="for a model or control that is labelled by other trial columns, those"
+    )
     vector = traits.Bool(False, usedefault=True, desc="vector RSA, in place of standard RSA")
 
 
@@ -80,12 +84,16 @@ class CompareRDM(AnalysisInterface):
     input_spec = CompareRDMInputs
     output_spec = CompareRDMOutputs
 
+    def recipes(self) -> dict[str, Recipe]:
+        return {"": self.recipe()}
+
     def recipe(self) -> RSARecipe:
         return RSARecipe(
             options=self.options,
             stimulus_column=self.get("stimulus_column", ()),
             model_rdms=named_sources(self.get("model_rdms"), "model_rdms"),
             features=named_sources(self.get("features"), "features"),
+            control=named_sources(self.get("control"), "control"),
             model_columns=self.get("model_columns", {}),
             vector=self.inputs.vector,
         )
