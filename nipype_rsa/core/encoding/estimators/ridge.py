@@ -46,7 +46,7 @@ class Ridge(Estimator):
             return np.full(len(regions), self.grid[0])
         if self.tuning.selector == "loo":
             return select_by_loo(training, regions, self.grid, self.tuning.one_se)
-        return self.grid[best_candidate(gcv_losses(training, regions, self.grid))]
+        return self._gcv(training, regions)
 
     def diagnostics(self, chosen: np.ndarray, sizes: np.ndarray) -> dict[str, np.ndarray]:
         per_fold = np.nan if self.tuning.selector == "fixed" else 1 / len(chosen)
@@ -58,6 +58,9 @@ class Ridge(Estimator):
             "lambda_min_boundary_fraction": (chosen == self.grid[-1]).sum(axis=0) * per_fold,
             "lambda_max_boundary_fraction": (chosen == self.grid[0]).sum(axis=0) * per_fold,
         }
+
+    def _gcv(self, training: Training, regions: Regions) -> np.ndarray:
+        return self.grid[best_candidate(gcv_losses(training, regions, self.grid))]
 
 
 def gcv_losses(training: Training, regions: Regions, grid: np.ndarray) -> np.ndarray:
