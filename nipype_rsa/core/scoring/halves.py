@@ -13,51 +13,53 @@ _APART_SECONDS, _APART_TRIALS = 20.0, 8
 
 
 class Halves(NamedTuple):
-    """Each stimulus's showings, dealt alternately."""
+    """Each stimulus's showings, dealt into two halves."""
 
     #: The codes of the stimuli that repeat, and their trials.
     stimuli: np.ndarray
     trials: np.ndarray
-    #: Of each of those trials: twice its stimulus's place in ``stimuli``, plus its half.
-    labels: Labels
+    #: Of each of those trials: its stimulus's place in ``stimuli``, and which of its showings it is in, from 0.
+    places: np.ndarray
+    turns: np.ndarray
+    #: From 1 to 7: the bits of a turn whose parity is its half. With 1, showings are dealt alternately.
+    dealing: int = 1
 
     @classmethod
-    def across_runs(cls, trials: Trials) -> "Halves | None":
-        """A showing is all of a stimulus's trials in one run. None if too few stimuli are in two runs."""
-        assert trials.stimuli
-        return cls._of_showings(trials.stimuli, trials.runs.codes)
+    def of(cls, stimuli: Labels, occasions: np.ndarray) -> "Halves | None":
+        """A showing is a stimulus's trials on one occasion, such as a run. None if too few stimuli have two.
 
-    @classmethod
-    def within_runs(cls, trials: Trials) -> "Halves | None":
-        """A showing ends when its stimulus has been away for long enough. None if too few stimuli come back."""
-        assert trials.stimuli
-        n = len(trials.runs.codes)
-        times, apart = (np.arange(n), _APART_TRIALS) if trials.onsets is None else (trials.onsets, _APART_SECONDS)
-        order = np.lexsort((times, trials.runs.codes, trials.stimuli.codes))
-        is_new = (np.diff(times[order]) >= apart) | (np.diff(trials.runs.codes[order]) != 0)
-        showings = np.empty(n, np.int64)
-        showings[order] = np.append(0, np.cumsum(is_new))
-        return cls._of_showings(trials.stimuli, showings)
-
-    @classmethod
-    def _of_showings(cls, stimuli: Labels, occasions: np.ndarray) -> "Halves | None":
-        n_occasions = occasions.max() + 1
-        showings = as_labels(stimuli.codes * n_occasions + occasions, len(occasions), "showings")
+        Trials whose occasion is -1 are left out.
+        """
+        used, n_occasions = np.flatnonzero(occasions >= 0), occasions.max() + 1
+        codes = stimuli.codes[used]
+        showings = as_labels(codes * n_occasions + occasions[used], len(used), "showings")
         of_stimulus = showings.names // n_occasions
-        turn = (np.arange(showings.n_distinct) - np.searchsorted(of_stimulus, of_stimulus))[showings.codes]
-        trials = np.flatnonzero(np.bincount(of_stimulus)[stimuli.codes] > 1)
-        repeated = np.unique(stimuli.codes[trials])
-        if len(repeated) < _MIN_REPEATED:
-            return None
-        labels = as_labels(2 * stimuli.codes[trials] + turn[trials] % 2, len(trials), "halves")
-        return cls(repeated, trials, labels)
+        turns = (np.arange(showings.n_distinct) - np.searchsorted(of_stimulus, of_stimulus))[showings.codes]
+        repeats = np.bincount(of_stimulus)[codes] > 1
+        repeated, places = np.unique(codes[repeats], return_inverse=True)
+        return cls(repeated, used[repeats], places, turns[repeats]) if len(repeated) >= _MIN_REPEATED else None
 
     @property
     def first_trials(self) -> np.ndarray:
         """Of each stimulus."""
-        return self.trials[self.labels.first_rows].reshape(-1, 2).min(axis=1)
+        return self.trials[Labels(self.stimuli, self.places).first_rows]
 
     def means(self, values: np.ndarray) -> np.ndarray:
         """(n_voxels, n_trials) patterns to (2, n_voxels, n_stimuli)."""
-        means = group_means(values.take(self.trials, axis=1), self.labels)
+        bits = self.turns & self.dealing
+        half = (bits ^ bits >> 1 ^ bits >> 2) & 1
+        # A stimulus with too few showings for this dealing is dealt alternately.
+        half = np.where(np.bincount(self.places, half)[self.places] > 0, half, self.turns % 2)
+        labels = Labels(np.arange(2 * len(self.stimuli)), 2 * self.places + half)
+        means = group_means(values.take(self.trials, axis=1), labels)
         return np.array([means[:, ::2], means[:, 1::2]], order="C")
+
+
+def spells(trials: Trials) -> np.ndarray:
+    """Each trial's occasion within runs: a stimulus's trials are one occasion until it has been away for long enough."""
+    assert trials.stimuli
+    n = len(trials.runs.codes)
+    times, apart = (np.arange(n), _APART_TRIALS) if trials.onsets is None else (trials.onsets, _APART_SECONDS)
+    order = np.lexsort((times, trials.runs.codes, trials.stimuli.codes))
+    is_new = (np.diff(times[order]) >= apart) | (np.diff(trials.runs.codes[order]) != 0)
+    return np.append(0, np.cumsum(is_new))[np.argsort(order)]

@@ -28,7 +28,7 @@ def split_half_reliability(
     two runs.
     """
     assert rows.trials.stimuli
-    if (halves := Halves.across_runs(rows.trials)) is None:
+    if (halves := Halves.of(rows.trials.stimuli, rows.trials.runs.codes)) is None:
         return None
     stimuli, repeated = rows.trials.stimuli.codes, halves.stimuli
     averaged = isinstance(rows, StimulusRows)

@@ -12,8 +12,8 @@ import numpy as np
 from nipype_rsa.core.design.feature_design import Design
 from nipype_rsa.core.labels import in_order_seen
 from nipype_rsa.core.regions.column_sets import Regions
-from nipype_rsa.core.scoring.half_products import HalfProducts, half_products
-from nipype_rsa.core.scoring.repeats import Repeats
+from nipype_rsa.core.scoring.repeats.products import HalfProducts, Scaler, half_products
+from nipype_rsa.core.scoring.repeats.layout import Layout
 
 # Past this many stimuli or trials, unrelated ones share a probe, with random signs.
 _N_PROBES = 256
@@ -28,6 +28,10 @@ class Response(NamedTuple):
     #: The mean covariance of a row with its rivals.
     between: float
 
+    @property
+    def variance(self) -> float:
+        return self.variances.mean()
+
 
 class Calibration(NamedTuple):
     signal: Response
@@ -37,23 +41,23 @@ class Calibration(NamedTuple):
     same_pairs: float
 
     @classmethod
-    def of(cls, repeats: Repeats) -> "Calibration":
-        design = repeats.design
+    def of(cls, layout: Layout) -> "Calibration":
+        design = layout.design
         assert design.rows.trials.stimuli
         stimuli = in_order_seen(design.rows.trials.stimuli.codes).codes
         trials = np.argsort(np.argsort(stimuli, kind="stable"))
-        return cls(_response(repeats, stimuli), _response(repeats, trials), *_same_stimulus(design))
+        return cls(_response(layout, stimuli), _response(layout, trials), *_same_stimulus(design))
 
     def variances(self, ab: np.ndarray, dd: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Of the stimuli's patterns and of a trial's noise, from these mean products of the halves."""
-        effects = np.array([[source.halves.ab[0], source.halves.dd[0]] for source in (self.signal, self.noise)])
-        signal, noise = np.linalg.solve(effects.T, np.array([ab, dd]))
-        return signal, noise
+        signal, noise = self.signal.halves, self.noise.halves
+        determinant = signal.ab * noise.dd - noise.ab * signal.dd
+        return (ab * noise.dd - dd * noise.ab) / determinant, (dd * signal.ab - ab * signal.dd) / determinant
 
 
-def _response(repeats: Repeats, sources: np.ndarray) -> Response:
+def _response(layout: Layout, sources: np.ndarray) -> Response:
     """To independent sources, given the source of each trial."""
-    rows, n_sources = repeats.design.rows, sources.max() + 1
+    rows, n_sources = layout.design.rows, sources.max() + 1
     if rows.normalization == "zscore":
         rows = replace(rows, normalization="center")
     probes = np.zeros((min(n_sources, _N_PROBES), len(sources)))
@@ -61,14 +65,15 @@ def _response(repeats: Repeats, sources: np.ndarray) -> Response:
     # With each probe's opposite, centring over voxels changes nothing.
     probes = np.vstack([probes, -probes]) / np.sqrt(2)
     values = rows.from_trials(probes)
-    halves = half_products(repeats, rows.normalized(probes), values, Regions.whole(len(probes)), "centered")
+    scaler = Scaler(values, Regions.whole(len(probes)), "centered")
     variances, between = [], []
-    for fold in repeats.design.folds:
+    for fold in layout.design.folds:
         held_out = values[:, fold.test] - values[:, fold.train].mean(axis=1, keepdims=True)
         variances.append((held_out**2).sum(axis=0))
         if len(fold.test) > 1:
             between.append((held_out.sum(axis=1) @ held_out - variances[-1]) / (len(fold.test) - 1))
-    return Response(halves, np.concatenate(variances), float(np.concatenate(between).mean()) if between else np.nan)
+    halves = half_products(layout, rows.normalized(probes), scaler)
+    return Response(halves, np.concatenate(variances), np.concatenate(between).mean() if between else np.nan)
 
 
 def _same_stimulus(design: Design) -> tuple[float, float]:

@@ -1,0 +1,1 @@
+"""What repeated stimuli say of the true patterns, and of the scores that those would get."""
