@@ -70,8 +70,9 @@ def ceiling_bytes(design: Design, model: FeatureModel, regions: Regions) -> int:
 
 def _of_chunk(chunk: Chunk, layout: Layout, units: Calibration, score_on: str) -> dict[str, np.ndarray]:
     rows, sizes = layout.design.rows, chunk.regions.sizes
-    normalized = rows.normalized(chunk.values)
-    scaler = Scaler(rows.from_trials(chunk.values) if layout.averaged else normalized, chunk.regions, score_on)
+    normalized = layout.normalized(chunk.values)
+    is_same = not layout.averaged and rows.normalization != "none"
+    scaler = Scaler(normalized if is_same else rows.from_trials(chunk.values), chunk.regions, score_on)
     products = half_products(layout, normalized, scaler), row_products(layout, scaler)
     shape = geometry(layout, units, *products, scaler)
     pairs = rdm_geometry(layout, units, *products, shape, sizes)

@@ -59,7 +59,9 @@ def spells(trials: Trials) -> np.ndarray:
     """Each trial's occasion within runs: a stimulus's trials are one occasion until it has been away for long enough."""
     assert trials.stimuli
     n = len(trials.runs.codes)
-    times, apart = (np.arange(n), _APART_TRIALS) if trials.onsets is None else (trials.onsets, _APART_SECONDS)
+    times, apart = np.arange(n), float(_APART_TRIALS)
+    if trials.onsets is not None and np.isfinite(trials.onsets).all():
+        times, apart = trials.onsets, _APART_SECONDS
     order = np.lexsort((times, trials.runs.codes, trials.stimuli.codes))
     is_new = (np.diff(times[order]) >= apart) | (np.diff(trials.runs.codes[order]) != 0)
     return np.append(0, np.cumsum(is_new))[np.argsort(order)]

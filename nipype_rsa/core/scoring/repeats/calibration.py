@@ -12,7 +12,7 @@ import numpy as np
 from nipype_rsa.core.design.feature_design import Design
 from nipype_rsa.core.labels import in_order_seen
 from nipype_rsa.core.regions.column_sets import Regions
-from nipype_rsa.core.scoring.repeats.products import HalfProducts, Scaler, half_products
+from nipype_rsa.core.scoring.repeats.products import HalfProducts, RowProducts, Scaler, half_products, row_products
 from nipype_rsa.core.scoring.repeats.layout import Layout
 
 # Past this many stimuli or trials, unrelated ones share a probe, with random signs.
@@ -23,6 +23,7 @@ class Response(NamedTuple):
     """To one source of variance."""
 
     halves: HalfProducts
+    rows: RowProducts
     #: The variance of each held-out row about its training mean.
     variances: np.ndarray
     #: The mean covariance of a row with its rivals.
@@ -58,13 +59,13 @@ class Calibration(NamedTuple):
 def _response(layout: Layout, sources: np.ndarray) -> Response:
     """To independent sources, given the source of each trial."""
     rows, n_sources = layout.design.rows, sources.max() + 1
-    if rows.normalization == "zscore":
-        rows = replace(rows, normalization="center")
+    # The probes have no spread to scale by.
+    centred = replace(rows, normalization="center")
     probes = np.zeros((min(n_sources, _N_PROBES), len(sources)))
     probes[sources % _N_PROBES, np.arange(len(sources))] = np.random.default_rng(0).choice([-1, 1], n_sources)[sources]
     # With each probe's opposite, centring over voxels changes nothing.
     probes = np.vstack([probes, -probes]) / np.sqrt(2)
-    values = rows.from_trials(probes)
+    values = (rows if rows.normalization == "none" else centred).from_trials(probes)
     scaler = Scaler(values, Regions.whole(len(probes)), "centered")
     variances, between = [], []
     for fold in layout.design.folds:
@@ -72,8 +73,8 @@ def _response(layout: Layout, sources: np.ndarray) -> Response:
         variances.append((held_out**2).sum(axis=0))
         if len(fold.test) > 1:
             between.append((held_out.sum(axis=1) @ held_out - variances[-1]) / (len(fold.test) - 1))
-    halves = half_products(layout, rows.normalized(probes), scaler)
-    return Response(halves, np.concatenate(variances), np.concatenate(between).mean() if between else np.nan)
+    products = half_products(layout, centred.normalized(probes), scaler), row_products(layout, scaler)
+    return Response(*products, np.concatenate(variances), np.concatenate(between).mean() if between else np.nan)
 
 
 def _same_stimulus(design: Design) -> tuple[float, float]:

@@ -11,7 +11,8 @@ from nipype_rsa.core.scoring.repeats.products import HalfProducts, RowProducts, 
 
 _N_LEVELS = 4
 # Where the data say little, the signal is taken to have about ten dimensions, and may well have three or hundreds.
-_USUAL_SPREAD, _USUAL_SPREAD_SD = 0.1, 0.2
+_USUAL_SPREAD, _USUAL_SPREAD_SD = 0.1, 0.7
+_INFLATION_SD = 0.2
 
 
 class Geometry(NamedTuple):
@@ -47,6 +48,8 @@ class RdmGeometry(NamedTuple):
     spread: np.ndarray
     error: np.ndarray
     floor: np.ndarray
+    #: What noise adds to the variance of the rows' products, as a multiple of what the halves' noise implies.
+    inflation: np.ndarray
     #: What is left of a rank correlation where closeness in time moves the observed distances.
     retained: np.ndarray
 
@@ -56,11 +59,13 @@ def geometry(layout: Layout, units: Calibration, halves: HalfProducts, rows: Row
     whole_signal, whole_noise = units.variances(halves.whole_ab, halves.whole_dd)
     row_signal, whole_signal = signal * units.signal.variance, whole_signal * units.signal.variance
     levels, whole_noise = _levels(units.noise.variances[:, None]) * noise, whole_noise * units.noise.variance
-    if not layout.averaged:
-        # A trial also has noise that the halves lose, such as its run's offset, and runs differ in how much.
-        levels = np.maximum(_levels(rows.xx) - row_signal, levels / 2)
-        sizes = np.array([len(fold.test) for fold in layout.design.folds])[:, None]
-        whole_noise = np.maximum((sizes * rows.whole_xx).sum(axis=0) / sizes.sum() - whole_signal, whole_noise / 2)
+    if not layout.averaged or layout.design.rows.normalization == "none":
+        # The rows then have noise that the halves lose, such as the runs' offsets. Folds of trials differ in how much.
+        weights = np.array([panel.n_columns for panel in layout.row_panels])
+        xx, whole_xx = (np.average(means, axis=0, weights=weights) for means in (rows.xx, rows.whole_xx))
+        measured = levels + (xx - levels.mean(axis=0)) if layout.averaged else _levels(rows.xx)
+        levels = np.maximum(measured - row_signal, levels / 2)
+        whole_noise = np.maximum(whole_xx - whole_signal, whole_noise / 2)
     shared, floor = signal * units.signal.halves.ab, 1 / (scaler.regions.sizes - 1)
     likeness = (units.signal.between / units.signal.variance - units.same_rivals) / (1 - units.same_rivals)
     if layout.by_fold:
@@ -68,6 +73,7 @@ def geometry(layout: Layout, units: Calibration, halves: HalfProducts, rows: Row
         likeness = np.clip(likeness + np.nan_to_num((halves.between - expected) / shared), -1, 1)
     noise_spread = np.fmax(halves.noise_spread / halves.dd**2, floor / 2).clip(max=1)
     spread = _shrunk(halves.signal_spread, halves.spread_error, shared**2, _USUAL_SPREAD, _USUAL_SPREAD_SD)
+    spread = np.clip(spread, floor, 1)
     # Signal that ignores the directions of the noise overlaps it by the floor; signal that shares them, by its spread.
     overlap = _shrunk(halves.overlap, halves.overlap_error, shared * halves.dd, floor, noise_spread - floor / 4)
     return Geometry(
@@ -79,8 +85,8 @@ def geometry(layout: Layout, units: Calibration, halves: HalfProducts, rows: Row
         *_baseline(layout, scaler),
         likeness=likeness,
         noise_likeness=units.noise.between / units.noise.variance,
-        signal_spread=np.clip(spread, floor, 1),
-        overlap=np.clip(overlap, floor / 4, 0.5),
+        signal_spread=spread,
+        overlap=np.clip(overlap, floor / 4, np.sqrt(spread * noise_spread).clip(2 * floor, 0.5)),
         noise_spread=noise_spread,
     )
 
@@ -90,8 +96,17 @@ def rdm_geometry(
 ) -> RdmGeometry:
     signal = shape.signal / units.signal.variance
     squared = (signal * units.signal.halves.ab) ** 2
+    spread, error, floor = halves.levelled_spread / squared, halves.spread_error / squared, 1 / (sizes - 1)
+    signal, noise = signal * units.signal.rows.xx.mean(), shape.noise
+    if layout.averaged:
+        noise = noise.mean(axis=0, keepdims=True) * units.noise.rows.xx.mean() / units.noise.variance
+    implied = (2 * signal * noise * shape.overlap + noise**2 * shape.noise_spread).mean(axis=0)
+    # The rows' variance less the signal's says more than the halves do, unless the signal's is most of it.
+    of_signal = signal**2 * np.clip(spread, floor, 1)
+    doubt = of_signal * np.sqrt(2 / rows.stratum_sizes.sum())
+    inflation = _shrunk(rows.spread - of_signal, doubt, implied, 1.0, _INFLATION_SD).clip(min=0.25)
     retained = _retained(rows) if layout.design.pair_strata is None else np.ones(len(sizes))
-    return RdmGeometry(halves.levelled_spread / squared, halves.spread_error / squared, 1 / (sizes - 1), retained)
+    return RdmGeometry(spread, error, floor, inflation, retained)
 
 
 def _retained(rows: RowProducts) -> np.ndarray:

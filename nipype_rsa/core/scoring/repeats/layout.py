@@ -1,6 +1,7 @@
 """Where a design's repeats and rows are measured: on which scales, and in which pairs."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -38,6 +39,10 @@ class Panel(NamedTuple):
 
     parts: list[Part]
     sets: list[PairSet]
+
+    @property
+    def n_columns(self) -> int:
+        return sum(len(part.columns) for part in self.parts)
 
     @property
     def work(self) -> int:
@@ -84,11 +89,19 @@ class Layout:
         halves = Halves.of(trials.stimuli, spells(timed))
         return halves and cls(design, halves, score_on, within_runs=True)
 
+    def normalized(self, values: np.ndarray) -> np.ndarray:
+        """(n_voxels, n_trials) patterns for the halves, which lose the runs' offsets even if the rows do not.
+
+        Where stimuli are in different runs, offsets would pass for signal, or cancel it.
+        """
+        rows = self.design.rows
+        return (replace(rows, normalization="center") if rows.normalization == "none" else rows).normalized(values)
+
     def sides(self, halves: Halves, normalized: np.ndarray) -> np.ndarray:
         """(n_voxels, n_trials) patterns to the (2, n_voxels, n_stimuli) means of the halves."""
         sides = halves.means(normalized)
         if self._within_runs:
-            # Both halves hold their run's offset, or the noise that removing it left.
+            # Both halves hold the noise that removing their run's mean left.
             runs = as_labels(self.design.rows.trials.runs.codes[halves.first_trials], sides.shape[2], "runs")
             for side in sides:
                 side -= group_means(side, runs)[:, runs.codes]
@@ -120,6 +133,13 @@ class Layout:
             pairs = PairSet.of(np.arange(len(trials)), np.where(first == second, -1, strata))
             panels.append(Panel([Part(trials, fold.train, fold.train)], [pairs]))
         return panels
+
+    @cached_property
+    def has_independent_orders(self) -> bool:
+        """Whether the pairs of stimuli that count were never near, and their lags in one half say nothing of the other."""
+        if self._within_runs or self.design.pair_strata is not None:
+            return False
+        return self._closeness.many_are_far and not self.design.rows.schedule.neighbours_recur
 
     @cached_property
     def _closeness(self) -> Closeness:

@@ -9,6 +9,7 @@ from nipype_rsa.core.design.schedule import Schedule
 from nipype_rsa.core.numeric.pairs import all_pairs, by_pair, n_pairs
 
 _SET_SIZE = 128
+_MOST_NEAR = 2 / 3
 _MAX_STEPS, _PAIRS_PER_STEP = 16, 10
 
 
@@ -45,7 +46,7 @@ class Closeness:
         self._unit = self._closeness.max() or 1.0
         n = n_pairs(schedule.n_stimuli)
         self._n_steps = min(_MAX_STEPS, 1 + n // _PAIRS_PER_STEP)
-        self._most_are_far = self._closeness.nnz / 2 < n / 2
+        self.many_are_far = self._closeness.nnz / 2 < _MOST_NEAR * n
 
     def strata(self, units: np.ndarray) -> np.ndarray:
         """Of the pairs of these units, in pdist order. Those that were never near are in stratum 0."""
@@ -54,6 +55,6 @@ class Closeness:
         return np.ceil(np.round(self._n_steps * closeness / self._unit, 9)).astype(np.int64)
 
     def far_strata(self, units: np.ndarray) -> np.ndarray:
-        """The same, but if most pairs were never near, only those count."""
+        """The same, but if enough pairs were never near, only those count."""
         strata = self.strata(units)
-        return -np.sign(strata) if self._most_are_far else strata
+        return -np.sign(strata) if self.many_are_far else strata

@@ -100,21 +100,24 @@ class _PairSums:
 def half_products(layout: Layout, normalized: np.ndarray, scaler: Scaler) -> HalfProducts:
     """Of (n_voxels, n_trials) patterns after run normalisation."""
     regions, comparisons = scaler.regions, layout.comparisons
-    sums = _PairSums([panel for _, panels in comparisons for panel in panels], len(regions), 4, 5)
+    sums = _PairSums([panel for _, panels in comparisons for panel in panels], len(regions), 6, 6)
     own, n_stimuli = np.zeros((len(regions), 4)), 0
     for both, entries, pairs in _half_sets(layout, normalized, scaler):
         _add_halves(both, entries, regions.starts, own, *sums.arguments(pairs))
         n_stimuli += len(pairs.columns)
     n_dealings, n_all, n_counted = len(comparisons[0].dealings), sums.sizes.sum(), sums.sizes[1:].sum()
     between = sums.values[:, :, 0].sum(axis=1) / n_all
-    asymmetry, with_noise = sums.products[:, 1, 3:].T / n_counted
+    asymmetry, with_noise = sums.products[:, 1, 4:].T / n_counted
     # All dealings have the same mean, whose noise is an eighth of one dealing's variance.
     n_independent = n_counted / (1 + (n_dealings - 1) / 8)
+    # Trials hold a little of each other's signal, even some way apart. That adds to the covariance of aᵢ·bⱼ with aⱼ·bᵢ,
+    # but not to that of aᵢ·aⱼ with bᵢ·bⱼ. To this one, though, noise adds if both halves have the same lags.
+    levelled = (3, 4, 5) if layout.has_independent_orders else (0, 0, 0)
     return HalfProducts(
         *own.T / n_stimuli,
         between=between,
         signal_spread=sums.products[:, :, 0].sum(axis=1) / n_all - between**2,
-        levelled_spread=sums.covariance(0, 0, 0, n_dealings),
+        levelled_spread=sums.covariance(*levelled, n_dealings),
         spread_error=asymmetry / np.sqrt(n_independent),
         overlap=sums.covariance(1, 1, 2, n_dealings),
         overlap_error=with_noise / np.sqrt(2 * n_counted),
@@ -131,7 +134,7 @@ def row_products(layout: Layout, scaler: Scaler) -> RowProducts:
             _add_rows(
                 values[:, 0].take(pairs.columns, axis=1), entries, regions.starts, of_panel, *sums.arguments(pairs)
             )
-        of_panel /= values.shape[2]
+        of_panel /= panel.n_columns
     sizes = sums.sizes[1:]
     means = sums.values[:, 1:, 0].T / sizes[:, None]
     return RowProducts(own[:, :, 0], own[:, :, 1], sums.covariance(0, 0, 0), means, sizes)
@@ -196,7 +199,7 @@ def _add_halves(
             for k, value in enumerate((ab, dd, ab + whole_ab, dd + whole_dd)):
                 own[region, k] += value
         for stratum, slot in enumerate(slots):
-            between = aa_sum = bb_sum = cross = asymmetry = overlap = with_noise = dd_dd = 0.0
+            between = aa_sum = bb_sum = cross = asymmetry = overlap = with_noise = dd_dd = aa_bb = 0.0
             for pair in range(pair_starts[stratum], pair_starts[stratum + 1]):
                 i, j = pairs[0, pair], pairs[1, pair]
                 aa, bb, ab, ba = of_a[i, j], of_b[i, j], crossed[i, j], crossed[j, i]
@@ -207,10 +210,13 @@ def _add_halves(
                 asymmetry += (ab - ba) ** 2
                 overlap += (aa - ab) * (ba - bb) + (aa - ba) * (ab - bb)
                 with_noise += (aa - ab) ** 2 + (ba - bb) ** 2
+                aa_bb += aa * bb
                 dd_dd += (aa + bb - ab - ba) ** 2
-            for k, value in enumerate((between, aa_sum - between, between - bb_sum, aa_sum + bb_sum - 2 * between)):
+            for k, value in enumerate(
+                (between, aa_sum - between, between - bb_sum, aa_sum + bb_sum - 2 * between, aa_sum, bb_sum)
+            ):
                 values[region, slot, k] += value
-            for k, value in enumerate((cross, overlap / 2, dd_dd, asymmetry / 2, with_noise / 2)):
+            for k, value in enumerate((cross, overlap / 2, dd_dd, aa_bb, asymmetry / 2, with_noise / 2)):
                 products[region, min(slot, 1), k] += value
 
 

@@ -24,24 +24,25 @@ def pattern_correlation(geometry: Geometry) -> np.ndarray:
 
 def pattern_discrimination(geometry: Geometry, same_rivals: float) -> np.ndarray:
     """``same_rivals`` is the share of a row's rivals that show its own stimulus."""
-    signal, baseline = geometry.signal, geometry.baseline
-    own = _correlation(geometry._replace(tilt=np.zeros_like(signal))) * signal / (signal + baseline)
-    return geometry.sign * (1 - same_rivals) * (1 - geometry.likeness) * own
+    own = _strengths(geometry)
+    true, observed, _ = _lengths(own, geometry.noise, geometry.baseline, geometry.tilt)
+    margin = _mean(own / np.sqrt(true * observed) * _curvature(geometry, observed))
+    return geometry.sign * (1 - same_rivals) * (1 - geometry.likeness) * margin
 
 
 def pattern_rank_percentile(geometry: Geometry, same_rivals: float) -> np.ndarray:
     """Rows are compared by their length along the true pattern over their length across it, which is near Gaussian."""
     own, signal, overlap = _strengths(geometry), geometry.signal, geometry.overlap
     unshared, spread = 1 - geometry.noise_likeness, geometry.signal_spread
-    # Rivals have every level of noise in turn, so the level in the middle stands for them.
     rival_noise = geometry.noise.mean(axis=0)
     across = geometry.noise * (1 - overlap) + geometry.baseline
     rival_across = rival_noise * (1 - overlap) + geometry.baseline + signal * (1 - spread)
     margin = np.sqrt(own) * (1 / np.sqrt(across) - geometry.likeness / np.sqrt(rival_across))
     of_noise = unshared * overlap * (geometry.noise / across + rival_noise / rival_across)
     # Beside a large mean pattern, the longer of two rows is the less correlated, whatever its direction.
-    of_lengths = geometry.noise_spread * (geometry.noise**2 + rival_noise**2) / 2
-    of_lengths = of_lengths * (geometry.baseline / rival_across) ** 2 / (own * rival_across)
+    weight = geometry.baseline / rival_across
+    margin = margin + weight * (signal - own) / (2 * np.sqrt(own * rival_across))
+    of_lengths = weight**2 * geometry.noise_spread * (geometry.noise**2 + rival_noise**2) / (2 * own * rival_across)
     beaten = _mean(ndtr(margin / np.sqrt(of_noise + signal * spread / rival_across + of_lengths)))
     return 0.5 + geometry.sign * (1 - same_rivals) * (beaten - 0.5)
 
@@ -54,7 +55,7 @@ def rdm_correlation(geometry: Geometry, pairs: RdmGeometry, same_pairs: float) -
     # Weak patterns count as much as strong ones in the true RDM, but less in the observed one.
     evenness = _mean(np.sqrt(own / whole)) ** 2 / of_signal
     evenness = evenness + (1 - evenness) * _mean(geometry.baseline / whole)
-    rest = 2 * of_signal * of_noise * geometry.overlap + of_noise**2 * geometry.noise_spread
+    rest = pairs.inflation * (2 * of_signal * of_noise * geometry.overlap + of_noise**2 * geometry.noise_spread)
     # Noise of few dimensions varies in length, and correlations undo that.
     rest = rest / (1 + 1.5 * geometry.noise_spread * (1 - _mean(geometry.baseline / whole))) ** 2
     knee = np.maximum(pairs.spread, np.maximum(pairs.floor, _LINEAR_BELOW * pairs.error))
@@ -79,26 +80,30 @@ def voxel_correlation(geometry: Geometry) -> np.ndarray:
     signal, noise = np.abs(geometry.whole_signal), geometry.whole_noise
 
     def correlation(own: np.ndarray) -> np.ndarray:
-        return _cosine(own, noise, geometry.baseline, geometry.tilt)
+        true, observed, product = _lengths(own, noise, geometry.baseline, geometry.tilt)
+        return product / np.sqrt(true * observed)
 
     without = correlation(CONSTANT**2 * signal)
     return without + np.sign(geometry.whole_signal) * (correlation(signal) - without)
 
 
-def _cosine(own: np.ndarray, noise: np.ndarray, baseline: np.ndarray, tilt: np.ndarray) -> np.ndarray:
-    """Of a true pattern with its row, from their squared lengths. Signal and noise share the tilt by their sizes."""
+def _lengths(own: np.ndarray, noise: np.ndarray, baseline: np.ndarray, tilt: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The squared lengths of a true pattern and of its row as they are scored, and their product."""
+    # Signal and noise share the tilt by their sizes.
     of_signal = tilt * own / (own + noise)
     true = np.maximum(own + baseline + 2 * of_signal, own / 2)
     observed = np.maximum(own + noise + baseline + 2 * tilt, true)
-    return (true + tilt - of_signal) / np.sqrt(true * observed)
+    return true, observed, true + tilt - of_signal
 
 
 def _correlation(geometry: Geometry) -> np.ndarray:
-    own, noise = _strengths(geometry), geometry.noise
-    share = noise / (own + noise + geometry.baseline)
-    # To second order, in the noise along the true pattern and in the length of the rest.
-    curvature = (0.75 * geometry.noise_spread - 1.5 * geometry.overlap) * share**2
-    return _mean(_cosine(own, noise, geometry.baseline, geometry.tilt) * (1 + curvature))
+    true, observed, product = _lengths(_strengths(geometry), geometry.noise, geometry.baseline, geometry.tilt)
+    return _mean(product / np.sqrt(true * observed) * _curvature(geometry, observed))
+
+
+def _curvature(geometry: Geometry, observed: np.ndarray) -> np.ndarray:
+    """A correlation's factor of second order, in the noise along the true pattern and in the length of the rest."""
+    return 1 + (0.75 * geometry.noise_spread - 1.5 * geometry.overlap) * (geometry.noise / observed) ** 2
 
 
 def _strengths(geometry: Geometry) -> np.ndarray:
