@@ -56,7 +56,7 @@ class Halves(NamedTuple):
 
 
 def spells(trials: Trials) -> np.ndarray:
-    """Each trial's occasion within runs: a stimulus's trials are one occasion until it has been away for long enough."""
+    """Each trial's occasion within runs: a stimulus's trials are one occasion until it has been away long enough."""
     assert trials.stimuli
     n = len(trials.runs.codes)
     times, apart = np.arange(n), float(_APART_TRIALS)

@@ -12,8 +12,8 @@ import numpy as np
 from nipype_rsa.core.design.feature_design import Design
 from nipype_rsa.core.labels import in_order_seen
 from nipype_rsa.core.regions.column_sets import Regions
-from nipype_rsa.core.scoring.repeats.products import HalfProducts, RowProducts, Scaler, half_products, row_products
 from nipype_rsa.core.scoring.repeats.layout import Layout
+from nipype_rsa.core.scoring.repeats.products import HalfProducts, RowProducts, Scaler, half_products, row_products
 
 # Past this many stimuli or trials, unrelated ones share a probe, with random signs.
 _N_PROBES = 256
@@ -54,6 +54,10 @@ class Calibration(NamedTuple):
         signal, noise = self.signal.halves, self.noise.halves
         determinant = signal.ab * noise.dd - noise.ab * signal.dd
         return (ab * noise.dd - dd * noise.ab) / determinant, (dd * signal.ab - ab * signal.dd) / determinant
+
+    def noise_in(self, xx: np.ndarray, signal: np.ndarray) -> np.ndarray:
+        """The variance of a trial's noise, from this mean product of the rows and the variance of the signal."""
+        return (xx - signal * self.signal.rows.xx) / self.noise.rows.xx
 
 
 def _response(layout: Layout, sources: np.ndarray) -> Response:

@@ -57,20 +57,19 @@ class RdmGeometry(NamedTuple):
 def geometry(layout: Layout, units: Calibration, halves: HalfProducts, rows: RowProducts, scaler: Scaler) -> Geometry:
     signal, noise = units.variances(halves.ab, halves.dd)
     whole_signal, whole_noise = units.variances(halves.whole_ab, halves.whole_dd)
-    row_signal, whole_signal = signal * units.signal.variance, whole_signal * units.signal.variance
-    levels, whole_noise = _levels(units.noise.variances[:, None]) * noise, whole_noise * units.noise.variance
+    between = halves.between - signal * units.signal.halves.between - noise * units.noise.halves.between
     if not layout.averaged or layout.design.rows.normalization == "none":
-        # The rows then have noise that the halves lose, such as the runs' offsets. Folds of trials differ in how much.
-        weights = np.array([panel.n_columns for panel in layout.row_panels])
-        xx, whole_xx = (np.average(means, axis=0, weights=weights) for means in (rows.xx, rows.whole_xx))
-        measured = levels + (xx - levels.mean(axis=0)) if layout.averaged else _levels(rows.xx)
-        levels = np.maximum(measured - row_signal, levels / 2)
-        whole_noise = np.maximum(whole_xx - whole_signal, whole_noise / 2)
+        # The rows then have noise that the halves lose, such as the runs' offsets.
+        noise = np.maximum(units.noise_in(rows.xx, signal), noise / 2)
+        whole_noise = np.maximum(units.noise_in(rows.whole_xx, whole_signal), whole_noise / 2)
+    row_signal, levels = signal * units.signal.variance, _levels(units.noise.variances[:, None]) * noise
+    if not layout.averaged:
+        # Runs differ in their noise.
+        levels = np.maximum(_levels(rows.xx_by_panel) - row_signal, levels / 4)
     shared, floor = signal * units.signal.halves.ab, 1 / (scaler.regions.sizes - 1)
     likeness = (units.signal.between / units.signal.variance - units.same_rivals) / (1 - units.same_rivals)
     if layout.by_fold:
-        expected = signal * units.signal.halves.between + noise * units.noise.halves.between
-        likeness = np.clip(likeness + np.nan_to_num((halves.between - expected) / shared), -1, 1)
+        likeness = np.clip(likeness + np.nan_to_num(between / shared), -1, 1)
     noise_spread = np.fmax(halves.noise_spread / halves.dd**2, floor / 2).clip(max=1)
     spread = _shrunk(halves.signal_spread, halves.spread_error, shared**2, _USUAL_SPREAD, _USUAL_SPREAD_SD)
     spread = np.clip(spread, floor, 1)
@@ -80,8 +79,8 @@ def geometry(layout: Layout, units: Calibration, halves: HalfProducts, rows: Row
         np.abs(row_signal),
         np.sign(signal),
         np.maximum(levels, CONSTANT * np.abs(row_signal)),
-        whole_signal,
-        np.maximum(whole_noise, 0),
+        whole_signal * units.signal.variance,
+        np.maximum(whole_noise, 0) * units.noise.variance,
         *_baseline(layout, scaler),
         likeness=likeness,
         noise_likeness=units.noise.between / units.noise.variance,
@@ -97,9 +96,9 @@ def rdm_geometry(
     signal = shape.signal / units.signal.variance
     squared = (signal * units.signal.halves.ab) ** 2
     spread, error, floor = halves.levelled_spread / squared, halves.spread_error / squared, 1 / (sizes - 1)
-    signal, noise = signal * units.signal.rows.xx.mean(), shape.noise
+    signal, noise = signal * units.signal.rows.xx, shape.noise
     if layout.averaged:
-        noise = noise.mean(axis=0, keepdims=True) * units.noise.rows.xx.mean() / units.noise.variance
+        noise = noise.mean(axis=0, keepdims=True) * units.noise.rows.xx / units.noise.variance
     implied = (2 * signal * noise * shape.overlap + noise**2 * shape.noise_spread).mean(axis=0)
     # The rows' variance less the signal's says more than the halves do, unless the signal's is most of it.
     of_signal = signal**2 * np.clip(spread, floor, 1)

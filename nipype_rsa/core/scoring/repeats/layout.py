@@ -136,7 +136,7 @@ class Layout:
 
     @cached_property
     def has_independent_orders(self) -> bool:
-        """Whether the pairs of stimuli that count were never near, and their lags in one half say nothing of the other."""
+        """Whether the pairs of stimuli that count were never near, and their lags differ freely between halves."""
         if self._within_runs or self.design.pair_strata is not None:
             return False
         return self._closeness.many_are_far and not self.design.rows.schedule.neighbours_recur
@@ -174,7 +174,7 @@ class Layout:
         return self._pooled(stimuli, parts, self._closeness.far_strata)
 
     def _between_folds(self) -> Iterator[Comparison]:
-        """Whitening shrinks the signal of stimuli that it has seen. So two folds are the halves, and the rest whiten."""
+        """Whitening shrinks the signal of stimuli that it has seen. So two folds are halves, and the rest whiten."""
         folds = self.design.folds
         for first, second in zip(folds, folds[1:] + folds[:1], strict=True):
             occasions, train = np.full(len(self._tickets), -1), np.intersect1d(first.train, second.train)

@@ -42,9 +42,10 @@ class HalfProducts(NamedTuple):
 class RowProducts(NamedTuple):
     """Each region's means."""
 
-    #: (n_panels, n_regions)
     xx: np.ndarray
     whole_xx: np.ndarray
+    #: (n_panels, n_regions)
+    xx_by_panel: np.ndarray
     #: The variance of xᵢ·xⱼ within strata; each stratum's (n_strata, n_regions) mean; and its number of pairs.
     spread: np.ndarray
     stratum_means: np.ndarray
@@ -137,7 +138,8 @@ def row_products(layout: Layout, scaler: Scaler) -> RowProducts:
         of_panel /= panel.n_columns
     sizes = sums.sizes[1:]
     means = sums.values[:, 1:, 0].T / sizes[:, None]
-    return RowProducts(own[:, :, 0], own[:, :, 1], sums.covariance(0, 0, 0), means, sizes)
+    xx, whole_xx = np.average(own, axis=0, weights=[panel.n_columns for panel in panels]).T
+    return RowProducts(xx, whole_xx, own[:, :, 0], sums.covariance(0, 0, 0), means, sizes)
 
 
 def _half_sets(
