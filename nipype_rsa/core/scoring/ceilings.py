@@ -11,42 +11,50 @@ from nipype_rsa.core.options.model import FeatureModel
 from nipype_rsa.core.regions.chunks import Chunk, load_chunk
 from nipype_rsa.core.regions.column_sets import Regions
 from nipype_rsa.core.scoring.repeats import true_scores
-from nipype_rsa.core.scoring.repeats.calibration import Calibration
+from nipype_rsa.core.scoring.repeats.calibration import N_PROBES, Calibration
 from nipype_rsa.core.scoring.repeats.geometry import geometry, rdm_geometry
 from nipype_rsa.core.scoring.repeats.layout import Layout
 from nipype_rsa.core.scoring.repeats.products import Scaler, half_products, row_products
 from nipype_rsa.core.scoring.scales import max_entries
 
+#: ``mean_voxelwise_temporal_cor`` has none: it would take the root of each voxel's own estimate, which is too noisy.
 CEILING_METRICS = (*MAIN_METRICS, "voxel_correlation", "mse", "r_squared")
+#: Those with a level of chance, from which a share can be counted.
 SHARED_METRICS = (*MAIN_METRICS, "r_squared")
+# A ceiling that is nearer chance than this has no share.
 _LEAST_MARGIN = 0.05
-_CHUNK_VALUES, _CHUNK_ENTRIES = 2**21, 2**19
+# In float64 values. A chunk is held about `_N_COPIES` times over.
+_CHUNK_VALUES, _CHUNK_ENTRIES, _N_COPIES = 2**21, 2**18, 12
 
 
 def noise_ceilings(
     patterns: Any, design: Design, model: FeatureModel, regions: Regions, workers: Workers
 ) -> dict[str, np.ndarray]:
-    """Each region's ceiling for each of `CEILING_METRICS`, or nothing if too few stimuli repeat."""
+    """Each region's ceiling for each of `CEILING_METRICS`, or nothing if too few stimuli repeat.
+
+    A ceiling is NaN where its score is. The design's features are not used.
+    """
     if (layout := Layout.of(design, model.score_on)) is None:
         return {}
-    calibration = Calibration.of(layout)
     ceilings = {name: np.full(len(regions), np.nan) for name in CEILING_METRICS}
+    with np.errstate(invalid="ignore", divide="ignore"):
+        units = Calibration.of(layout)
 
     def measure(positions: np.ndarray) -> None:
         chunk = load_chunk(patterns, regions, positions, [layout.halves.trials])
         if len(chunk.regions):
             with np.errstate(invalid="ignore", divide="ignore"):
-                for name, values in _of_chunk(chunk, layout, calibration, model.score_on).items():
+                for name, values in _of_chunk(chunk, layout, units, model.score_on).items():
                     ceilings[name][chunk.positions] = values
 
-    n_trials = len(design.rows.trials.runs.codes)
-    most = max_entries(model.score_on, n_trials, _CHUNK_ENTRIES)
-    workers.run(measure, regions.chunks(1 + _CHUNK_VALUES // n_trials, most), "Noise ceilings")
+    workers.run(measure, regions.chunks(*_chunk_limits(design, model, regions, workers.n_cores)), "Noise ceilings")
+    if model.rdm_centering != "none" and max(len(fold.test) for fold in design.folds) < 3:
+        ceilings["rdm_correlation"][:] = np.nan
     return ceilings
 
 
 def share_of_ceiling(metric: str, score: np.ndarray, ceiling: np.ndarray) -> np.ndarray:
-    """How far a score has come from chance towards its ceiling. NaN where the ceiling is too near chance."""
+    """How far a score has come from chance towards its ceiling, unclipped. NaN where the ceiling is too near chance."""
     chance = METRICS[metric].chance or 0.0
     margin = np.asarray(ceiling, dtype=np.float64) - chance
     return (score - chance) / np.where(margin >= _LEAST_MARGIN, margin, np.nan)
@@ -56,16 +64,30 @@ def ceiling_seconds(design: Design, model: FeatureModel, regions: Regions) -> fl
     """About how long `noise_ceilings` takes on one core."""
     if (layout := Layout.of(design, model.score_on)) is None:
         return 0.0
-    n_pairs = sum(len(dealings) * panel.work for dealings, panels in layout.comparisons for panel in panels)
-    return n_pairs * (4e-10 * len(regions.columns) + 5e-9 * len(regions))
+    of_halves = [panel for dealings, panels in layout.comparisons for panel in panels * len(dealings)]
+    n_pairs = sum(panel.work for panel in of_halves) + sum(panel.work for panel in layout.row_panels) / 4
+    n_entries, n_trials = len(regions.columns), len(design.rows.trials.runs.codes)
+    seconds = n_pairs * (2.5e-10 * n_entries + 5e-9 * len(regions))
+    seconds += 7e-8 * n_trials * min(n_entries, 3 * regions.n_columns)
+    if model.score_on == "whitened":
+        sides = np.minimum(regions.sizes, design.n_rows).astype(np.float64)
+        seconds += 2e-9 * len(design.folds) * (sides**2 * (regions.sizes + design.n_rows / 5)).sum()
+    return seconds
 
 
 def ceiling_bytes(design: Design, model: FeatureModel, regions: Regions) -> int:
     """About the most memory that one chunk of `noise_ceilings` takes."""
     if Layout.of(design, model.score_on) is None:
         return 0
-    n_trials = len(design.rows.trials.runs.codes)
-    return 64 * max(_CHUNK_VALUES, n_trials * int(regions.sizes.max()))
+    n_voxels, n_entries = _chunk_limits(design, model, regions)
+    held = n_entries if model.score_on == "whitened" else min(n_voxels, n_entries, regions.n_columns)
+    return 8 * _N_COPIES * len(design.rows.trials.runs.codes) * max(held, int(regions.sizes.max()), 2 * N_PROBES)
+
+
+def _chunk_limits(design: Design, model: FeatureModel, regions: Regions, n_cores: int = 1) -> tuple[int, int]:
+    """The most voxels and entries."""
+    n_trials, n_entries = len(design.rows.trials.runs.codes), min(_CHUNK_ENTRIES, 1 + len(regions.columns) // n_cores)
+    return 1 + _CHUNK_VALUES // n_trials, max_entries(model.score_on, n_trials, n_entries)
 
 
 def _of_chunk(chunk: Chunk, layout: Layout, units: Calibration, score_on: str) -> dict[str, np.ndarray]:

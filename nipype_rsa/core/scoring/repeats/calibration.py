@@ -15,8 +15,8 @@ from nipype_rsa.core.regions.column_sets import Regions
 from nipype_rsa.core.scoring.repeats.layout import Layout
 from nipype_rsa.core.scoring.repeats.products import HalfProducts, RowProducts, Scaler, half_products, row_products
 
-# Past this many stimuli or trials, unrelated ones share a probe, with random signs.
-_N_PROBES = 256
+#: Past this many stimuli or trials, unrelated ones share a probe, with random signs.
+N_PROBES = 256
 
 
 class Response(NamedTuple):
@@ -65,8 +65,8 @@ def _response(layout: Layout, sources: np.ndarray) -> Response:
     rows, n_sources = layout.design.rows, sources.max() + 1
     # The probes have no spread to scale by.
     centred = replace(rows, normalization="center")
-    probes = np.zeros((min(n_sources, _N_PROBES), len(sources)))
-    probes[sources % _N_PROBES, np.arange(len(sources))] = np.random.default_rng(0).choice([-1, 1], n_sources)[sources]
+    probes = np.zeros((min(n_sources, N_PROBES), len(sources)))
+    probes[sources % N_PROBES, np.arange(len(sources))] = np.random.default_rng(0).choice([-1, 1], n_sources)[sources]
     # With each probe's opposite, centring over voxels changes nothing.
     probes = np.vstack([probes, -probes]) / np.sqrt(2)
     values = (rows if rows.normalization == "none" else centred).from_trials(probes)

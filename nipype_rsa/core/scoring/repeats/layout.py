@@ -67,6 +67,7 @@ class Layout:
         dealt = design.splitter.kind == "stimulus" and design.splitter.outer is None and design.pair_strata is None
         #: Whether rows are stimuli in folds that were not dealt at random, so that other pairs cannot stand for theirs.
         self.by_fold = self.averaged and not dealt
+        self._score_on = score_on
         self._whitened = score_on == "whitened"
         self._within_runs = within_runs
         trials = design.rows.trials
@@ -140,6 +141,14 @@ class Layout:
         if self._within_runs or self.design.pair_strata is not None:
             return False
         return self._closeness.many_are_far and not self.design.rows.schedule.neighbours_recur
+
+    @property
+    def shrinkage(self) -> float:
+        """On average, how much less a stimulus's squares are on another part's sds, which have seen it."""
+        if self._score_on != "standardized" or not self.averaged or self.by_fold:
+            return 0.0
+        parts = self.comparisons[0].panels[0].parts
+        return (1 - 1 / len(parts)) * 2 / float(np.mean([len(part.train) for part in parts]))
 
     @cached_property
     def _closeness(self) -> Closeness:

@@ -114,15 +114,18 @@ def half_products(layout: Layout, normalized: np.ndarray, scaler: Scaler) -> Hal
     # Trials hold a little of each other's signal, even some way apart. That adds to the covariance of aᵢ·bⱼ with aⱼ·bᵢ,
     # but not to that of aᵢ·aⱼ with bᵢ·bⱼ. To this one, though, noise adds if both halves have the same lags.
     levelled = (3, 4, 5) if layout.has_independent_orders else (0, 0, 0)
+    overlap, noise_spread = sums.covariance(1, 1, 2, n_dealings), sums.covariance(2, 3, 3, n_dealings)
+    # The overlap is the spread of xᵢ·dⱼ less a quarter of that of dᵢ·dⱼ, and other parts' sds shrink only x.
+    overlap += layout.shrinkage * (overlap + noise_spread / 4)
     return HalfProducts(
         *own.T / n_stimuli,
         between=between,
         signal_spread=sums.products[:, :, 0].sum(axis=1) / n_all - between**2,
         levelled_spread=sums.covariance(*levelled, n_dealings),
         spread_error=asymmetry / np.sqrt(n_independent),
-        overlap=sums.covariance(1, 1, 2, n_dealings),
+        overlap=overlap,
         overlap_error=with_noise / np.sqrt(2 * n_counted),
-        noise_spread=sums.covariance(2, 3, 3, n_dealings),
+        noise_spread=noise_spread,
     )
 
 
