@@ -12,7 +12,8 @@ from nipype_rsa.core.scoring.repeats.products import HalfProducts, RowProducts, 
 _N_LEVELS = 4
 # Where the data say little, the signal is taken to have about ten dimensions, and may well have three or hundreds.
 _USUAL_SPREAD, _USUAL_SPREAD_SD = 0.1, 0.7
-_INFLATION_SD = 0.2
+# How far a fold's stimuli may well be alike, and the rows' noise differ from what the halves imply.
+_LIKENESS_SD, _INFLATION_SD = 0.3, 0.2
 
 
 class Geometry(NamedTuple):
@@ -66,10 +67,12 @@ def geometry(layout: Layout, units: Calibration, halves: HalfProducts, rows: Row
     if not layout.averaged:
         # Runs differ in their noise.
         levels = np.maximum(_levels(rows.xx_by_panel) - row_signal, levels / 4)
+    # A negative signal is mirrored: the rows, which are shorter than the noise, then stand for the noise.
+    levels = np.maximum(levels + np.minimum(row_signal, 0), levels / 4)
     shared, floor = signal * units.signal.halves.ab, 1 / (scaler.regions.sizes - 1)
     likeness = (units.signal.between / units.signal.variance - units.same_rivals) / (1 - units.same_rivals)
     if layout.by_fold:
-        likeness = np.clip(likeness + np.nan_to_num(between / shared), -1, 1)
+        likeness = np.clip(likeness + _shrunk(between, halves.between_error, shared, 0.0, _LIKENESS_SD), -1, 1)
     noise_spread = np.fmax(halves.noise_spread / halves.dd**2, floor / 2).clip(max=1)
     spread = _shrunk(halves.signal_spread, halves.spread_error, shared**2, _USUAL_SPREAD, _USUAL_SPREAD_SD)
     spread = np.clip(spread, floor, 1)
@@ -96,7 +99,7 @@ def rdm_geometry(
     signal = shape.signal / units.signal.variance
     squared = (signal * units.signal.halves.ab) ** 2
     spread, error, floor = halves.levelled_spread / squared, halves.spread_error / squared, 1 / (sizes - 1)
-    signal, noise = signal * units.signal.rows.xx, shape.noise
+    signal, noise = signal * units.signal.rows.xx * (shape.sign > 0), shape.noise
     if layout.averaged:
         noise = noise.mean(axis=0, keepdims=True) * units.noise.rows.xx / units.noise.variance
     implied = (2 * signal * noise * shape.overlap + noise**2 * shape.noise_spread).mean(axis=0)

@@ -1,6 +1,6 @@
 """Where a design's repeats and rows are measured: on which scales, and in which pairs."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -14,16 +14,13 @@ from nipype_rsa.core.design.splitter import MIN_TRAINING_ROWS
 from nipype_rsa.core.labels import as_labels, group_means
 from nipype_rsa.core.numeric.pairs import all_pairs, n_pairs, pair_position
 from nipype_rsa.core.scoring.halves import Halves, spells
-from nipype_rsa.core.scoring.repeats.pair_sets import Closeness, PairSet, deal
+from nipype_rsa.core.scoring.repeats.pair_sets import Closeness, PairSet, Stratify, deal
 
 _N_PARTS = 5
 # With fewer pairs of stimuli than this, showings are dealt into halves in several ways, which gains precision.
 _ENOUGH_PAIRS = 4000
 # What a set costs besides its pairs.
 _PAIRS_PER_SET = 15
-
-#: From some rows or stimuli to the strata of their pairs.
-Stratify = Callable[[np.ndarray], np.ndarray]
 
 
 class Part(NamedTuple):
@@ -75,7 +72,7 @@ class Layout:
         self._stimuli = trials.stimuli
         # An order of the trials that owes nothing to the IDs, and does not keep neighbours together.
         self._tickets = np.random.default_rng(0).permutation(len(trials.runs.codes))
-        self._stimulus_tickets = self._tickets[trials.stimuli.first_rows]
+        self._first_trials = trials.stimuli.first_rows
 
     @classmethod
     def of(cls, design: Design, score_on: str) -> "Layout | None":
@@ -113,7 +110,7 @@ class Layout:
         if self._whitened and self.design.tests_trained_stimuli and (found := list(self._between_folds())):
             return found
         halves = self.halves
-        panels = self._of_stimuli(halves.stimuli, self._closeness.far_strata) if self.averaged else self._in_parts()
+        panels = self._of_stimuli(halves.stimuli, self._of_halves) if self.averaged else self._in_parts()
         # 2, 4 and 8 showings can be halved in 1, 3 and 7 ways that share no noise.
         n_ways = min(7, 2 ** int(halves.turns.max()).bit_length() - 1)
         n_ways = min(n_ways, max(1, _ENOUGH_PAIRS // (1 + sum(panel.work for panel in panels))))
@@ -131,16 +128,16 @@ class Layout:
             trials = fold.test[places]
             strata = self._strata(number, places, closeness.strata)
             first, second = self._stimuli.codes[trials][all_pairs(len(trials))]
-            pairs = PairSet.of(np.arange(len(trials)), np.where(first == second, -1, strata))
+            pairs = PairSet.of(np.arange(len(trials)), np.where(first == second, -1, strata), trials)
             panels.append(Panel([Part(trials, fold.train, fold.train)], [pairs]))
         return panels
 
     @cached_property
     def has_independent_orders(self) -> bool:
         """Whether the pairs of stimuli that count were never near, and their lags differ freely between halves."""
-        if self._within_runs or self.design.pair_strata is not None:
+        if self._within_runs or self.by_fold or self.design.pair_strata is not None:
             return False
-        return self._closeness.many_are_far and not self.design.rows.schedule.neighbours_recur
+        return self._far_pairs is not None and not self.design.rows.schedule.neighbours_recur
 
     @property
     def shrinkage(self) -> float:
@@ -154,6 +151,15 @@ class Layout:
     def _closeness(self) -> Closeness:
         return Closeness(self.design.rows.schedule)
 
+    @cached_property
+    def _far_pairs(self) -> Stratify | None:
+        stimuli = self.halves.stimuli
+        return self._closeness.strictest(stimuli[deal(self._tickets[self._first_trials[stimuli]])[0]])
+
+    def _of_halves(self, stimuli: np.ndarray) -> np.ndarray:
+        """The strata of the halves' pairs. Near trials hold some of each other's signal, so far pairs are better."""
+        return (self._far_pairs or self._closeness.strata)(stimuli)
+
     def _of_stimuli(self, stimuli: np.ndarray, by_closeness: Stratify) -> list[Panel]:
         """In the design's own folds, whose rows are stimuli."""
         every, panels, parts = np.arange(len(stimuli)), [], []
@@ -164,8 +170,11 @@ class Layout:
             parts.append(Part(held_out, fold.train, every))
             if self.by_fold:
                 places = np.searchsorted(fold.test, stimuli[held_out])
-                dealt = deal(self._stimulus_tickets[stimuli[held_out]])
-                sets = [PairSet.of(own, self._strata(number, places[own], by_closeness)) for own in dealt]
+                first = self._first_trials[stimuli[held_out]]
+                sets = [
+                    PairSet.of(own, self._strata(number, places[own], self._closeness.strata), first[own])
+                    for own in deal(self._tickets[first])
+                ]
                 centre = trained if 2 * len(trained) >= len(held_out) else every
                 panels.append(Panel([Part(held_out, fold.train, centre)], sets))
         return panels or self._pooled(stimuli, parts, by_closeness)
@@ -173,14 +182,14 @@ class Layout:
     def _in_parts(self) -> list[Panel]:
         """Where rows are trials, a stimulus is in several folds. So each part is scaled by other stimuli's trials."""
         stimuli, shown = self.halves.stimuli, self._stimuli.codes
-        every, order = np.arange(len(stimuli)), np.argsort(self._stimulus_tickets[stimuli])
+        every, order = np.arange(len(stimuli)), np.argsort(self._tickets[self._first_trials[stimuli]])
         if self.design.tests_trained_stimuli and not self._whitened:
             # Like the folds' sds, these have seen the stimuli. The product of two trials is unrelated to their squares.
             parts = [Part(every, np.arange(len(shown)), every)]
         else:
             split = np.array_split(order, min(_N_PARTS, len(order) // 2))
             parts = [Part(part, np.flatnonzero(~np.isin(shown, stimuli[part])), every) for part in split]
-        return self._pooled(stimuli, parts, self._closeness.far_strata)
+        return self._pooled(stimuli, parts, self._of_halves)
 
     def _between_folds(self) -> Iterator[Comparison]:
         """Whitening shrinks the signal of stimuli that it has seen. So two folds are halves, and the rest whiten."""
@@ -191,15 +200,16 @@ class Layout:
             if len(train) >= MIN_TRAINING_ROWS and (halves := Halves.of(self._stimuli, occasions)):
                 every = np.arange(len(halves.stimuli))
                 parts = [Part(every, train, every)]
-                yield Comparison([halves], self._pooled(halves.stimuli, parts, self._closeness.far_strata))
+                yield Comparison([halves], self._pooled(halves.stimuli, parts, self._of_halves))
 
     def _pooled(self, stimuli: np.ndarray, parts: list[Part], by_closeness: Stratify) -> list[Panel]:
         # Whitening shrinks the rows that it has seen, so those of other parts cannot be compared with a part's own.
         panels = []
         for together in [[part] for part in parts] if self._whitened else [parts]:
             shown = stimuli[np.concatenate([part.columns for part in together])]
-            dealt = deal(self._stimulus_tickets[shown])
-            panels.append(Panel(together, [PairSet.of(own, by_closeness(shown[own])) for own in dealt]))
+            first = self._first_trials[shown]
+            sets = [PairSet.of(own, by_closeness(shown[own]), first[own]) for own in deal(self._tickets[first])]
+            panels.append(Panel(together, sets))
         return panels
 
     def _strata(self, number: int, places: np.ndarray, by_closeness: Stratify) -> np.ndarray:

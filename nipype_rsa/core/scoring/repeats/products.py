@@ -28,6 +28,7 @@ class HalfProducts(NamedTuple):
     whole_dd: np.ndarray
     #: The mean of aᵢ·bⱼ.
     between: np.ndarray
+    between_error: np.ndarray
     #: Of the true patterns' products, which is the covariance of aᵢ·bⱼ with aⱼ·bᵢ: over all pairs, and within strata.
     signal_spread: np.ndarray
     levelled_spread: np.ndarray
@@ -76,6 +77,10 @@ class Scaler(NamedTuple):
         return np.concatenate(scaled, axis=2), entries
 
 
+# Where `_add_halves` puts its sums of aᵢ·aⱼ times bᵢ·bⱼ, and so on.
+_AA_BB, _AB_BA, _AD_BD, _DD_DD, _ASYMMETRY, _AD_AD = _PRODUCTS = range(6)
+
+
 class _PairSums:
     """Each region's sums over pairs: of values in each stratum, and of products over those that count and the rest."""
 
@@ -91,40 +96,49 @@ class _PairSums:
         self.sizes[slots] += np.diff(pairs.starts)
         return pairs.pairs, pairs.starts, slots, self.values, self.products
 
-    def covariance(self, product: int, first: int, second: int, n_dealings: int = 1) -> np.ndarray:
-        """Within strata. NaN if there are too few pairs."""
+    @property
+    def by_stratum(self) -> np.ndarray:
+        """(n_values, n_regions, n_strata): the sums over the pairs that count."""
+        return self.values[:, 1:].transpose(2, 0, 1)
+
+    def covariance(self, product: int, of_sums: np.ndarray, n_dealings: int = 1) -> np.ndarray:
+        """Within strata, given the product of the two sums in each. NaN if there are too few pairs."""
         sizes = self.sizes[1:]
-        of_means = (self.values[:, 1:, first] * self.values[:, 1:, second] / sizes).sum(axis=1)
+        of_means = (of_sums / sizes).sum(axis=1)
         return (self.products[:, 1, product] - of_means) / (sizes.sum() - n_dealings * len(sizes) or np.nan)
 
 
 def half_products(layout: Layout, normalized: np.ndarray, scaler: Scaler) -> HalfProducts:
     """Of (n_voxels, n_trials) patterns after run normalisation."""
     regions, comparisons = scaler.regions, layout.comparisons
-    sums = _PairSums([panel for _, panels in comparisons for panel in panels], len(regions), 6, 6)
+    panels = [panel for comparison in comparisons for panel in comparison.panels]
+    sums = _PairSums(panels, len(regions), 4, len(_PRODUCTS))
     own, n_stimuli = np.zeros((len(regions), 4)), 0
     for both, entries, pairs in _half_sets(layout, normalized, scaler):
         _add_halves(both, entries, regions.starts, own, *sums.arguments(pairs))
         n_stimuli += len(pairs.columns)
     n_dealings, n_all, n_counted = len(comparisons[0].dealings), sums.sizes.sum(), sums.sizes[1:].sum()
-    between = sums.values[:, :, 0].sum(axis=1) / n_all
-    asymmetry, with_noise = sums.products[:, 1, 4:].T / n_counted
+    aa, bb, ab, ba = sums.by_stratum
+    _, _, mean_ab, mean_ba = sums.values.sum(axis=1).T / n_all
+    counted = sums.products[:, 1].T / n_counted
     # All dealings have the same mean, whose noise is an eighth of one dealing's variance.
     n_independent = n_counted / (1 + (n_dealings - 1) / 8)
     # Trials hold a little of each other's signal, even some way apart. That adds to the covariance of aᵢ·bⱼ with aⱼ·bᵢ,
     # but not to that of aᵢ·aⱼ with bᵢ·bⱼ. To this one, though, noise adds if both halves have the same lags.
-    levelled = (3, 4, 5) if layout.has_independent_orders else (0, 0, 0)
-    overlap, noise_spread = sums.covariance(1, 1, 2, n_dealings), sums.covariance(2, 3, 3, n_dealings)
+    levelled = (_AA_BB, aa * bb) if layout.has_independent_orders else (_AB_BA, ab * ba)
+    overlap = sums.covariance(_AD_BD, ((aa - ab) * (ba - bb) + (aa - ba) * (ab - bb)) / 2, n_dealings)
+    noise_spread = sums.covariance(_DD_DD, (aa + bb - ab - ba) ** 2, n_dealings)
     # The overlap is the spread of xᵢ·dⱼ less a quarter of that of dᵢ·dⱼ, and other parts' sds shrink only x.
     overlap += layout.shrinkage * (overlap + noise_spread / 4)
     return HalfProducts(
         *own.T / n_stimuli,
-        between=between,
-        signal_spread=sums.products[:, :, 0].sum(axis=1) / n_all - between**2,
+        between=(mean_ab + mean_ba) / 2,
+        between_error=np.sqrt(counted[_ASYMMETRY] / (2 * n_all)),
+        signal_spread=sums.products[:, :, _AB_BA].sum(axis=1) / n_all - mean_ab * mean_ba,
         levelled_spread=sums.covariance(*levelled, n_dealings),
-        spread_error=asymmetry / np.sqrt(n_independent),
+        spread_error=counted[_ASYMMETRY] / np.sqrt(n_independent),
         overlap=overlap,
-        overlap_error=with_noise / np.sqrt(2 * n_counted),
+        overlap_error=counted[_AD_AD] / np.sqrt(2 * n_counted),
         noise_spread=noise_spread,
     )
 
@@ -139,10 +153,9 @@ def row_products(layout: Layout, scaler: Scaler) -> RowProducts:
                 values[:, 0].take(pairs.columns, axis=1), entries, regions.starts, of_panel, *sums.arguments(pairs)
             )
         of_panel /= panel.n_columns
-    sizes = sums.sizes[1:]
-    means = sums.values[:, 1:, 0].T / sizes[:, None]
+    sizes, (totals,) = sums.sizes[1:], sums.by_stratum
     xx, whole_xx = np.average(own, axis=0, weights=[panel.n_columns for panel in panels]).T
-    return RowProducts(xx, whole_xx, own[:, :, 0], sums.covariance(0, 0, 0), means, sizes)
+    return RowProducts(xx, whole_xx, own[:, :, 0], sums.covariance(0, totals**2), (totals / sizes).T, sizes)
 
 
 def _half_sets(
@@ -204,24 +217,24 @@ def _add_halves(
             for k, value in enumerate((ab, dd, ab + whole_ab, dd + whole_dd)):
                 own[region, k] += value
         for stratum, slot in enumerate(slots):
-            between = aa_sum = bb_sum = cross = asymmetry = overlap = with_noise = dd_dd = aa_bb = 0.0
+            aa_sum = bb_sum = ab_sum = ba_sum = aa_bb = ab_ba = ad_bd = dd_dd = asymmetry = ad_ad = 0.0
             for pair in range(pair_starts[stratum], pair_starts[stratum + 1]):
                 i, j = pairs[0, pair], pairs[1, pair]
-                aa, bb, ab, ba = of_a[i, j], of_b[i, j], crossed[i, j], crossed[j, i]
-                between += (ab + ba) / 2
+                first, last = min(i, j), max(i, j)
+                aa, bb, ab, ba = of_a[first, last], of_b[first, last], crossed[i, j], crossed[j, i]
                 aa_sum += aa
                 bb_sum += bb
-                cross += ab * ba
-                asymmetry += (ab - ba) ** 2
-                overlap += (aa - ab) * (ba - bb) + (aa - ba) * (ab - bb)
-                with_noise += (aa - ab) ** 2 + (ba - bb) ** 2
+                ab_sum += ab
+                ba_sum += ba
                 aa_bb += aa * bb
+                ab_ba += ab * ba
+                ad_bd += (aa - ab) * (ba - bb) + (aa - ba) * (ab - bb)
                 dd_dd += (aa + bb - ab - ba) ** 2
-            for k, value in enumerate(
-                (between, aa_sum - between, between - bb_sum, aa_sum + bb_sum - 2 * between, aa_sum, bb_sum)
-            ):
+                asymmetry += (ab - ba) ** 2
+                ad_ad += (aa - ab) ** 2 + (ba - bb) ** 2
+            for k, value in enumerate((aa_sum, bb_sum, ab_sum, ba_sum)):
                 values[region, slot, k] += value
-            for k, value in enumerate((cross, overlap / 2, dd_dd, aa_bb, asymmetry / 2, with_noise / 2)):
+            for k, value in enumerate((aa_bb, ab_ba, ad_bd / 2, dd_dd, asymmetry / 2, ad_ad / 2)):
                 products[region, min(slot, 1), k] += value
 
 
@@ -247,7 +260,8 @@ def _add_rows(
         for stratum, slot in enumerate(slots):
             total = squares = 0.0
             for pair in range(pair_starts[stratum], pair_starts[stratum + 1]):
-                product = g[pairs[0, pair], pairs[1, pair]]
+                i, j = pairs[0, pair], pairs[1, pair]
+                product = g[min(i, j), max(i, j)]
                 total += product
                 squares += product * product
             values[region, slot, 0] += total

@@ -77,7 +77,8 @@ def r_squared(geometry: Geometry) -> np.ndarray:
 
 
 def voxel_correlation(geometry: Geometry) -> np.ndarray:
-    signal, noise = np.abs(geometry.whole_signal), geometry.whole_noise
+    signal = np.abs(geometry.whole_signal)
+    noise = np.maximum(geometry.whole_noise + np.minimum(geometry.whole_signal, 0), geometry.whole_noise / 4)
 
     def correlation(own: np.ndarray) -> np.ndarray:
         true, observed, product = _lengths(own, noise, geometry.baseline, geometry.tilt)
