@@ -70,14 +70,17 @@ def geometry(layout: Layout, units: Calibration, halves: HalfProducts, rows: Row
     # A negative signal is mirrored: the rows, which are shorter than the noise, then stand for the noise.
     levels = np.maximum(levels + np.minimum(row_signal, 0), levels / 4)
     shared, floor = signal * units.signal.halves.ab, 1 / (scaler.regions.sizes - 1)
-    likeness = (units.signal.between / units.signal.variance - units.same_rivals) / (1 - units.same_rivals)
+    with_rivals = np.full(len(signal), units.signal.between / units.signal.variance)
+    likeness = (with_rivals - units.same_rivals) / (1 - units.same_rivals)
     if layout.by_fold:
         likeness = np.clip(likeness + _shrunk(between, halves.between_error, shared, 0.0, _LIKENESS_SD), -1, 1)
     noise_spread = np.fmax(halves.noise_spread / halves.dd**2, floor / 2).clip(max=1)
     spread = _shrunk(halves.signal_spread, halves.spread_error, shared**2, _USUAL_SPREAD, _USUAL_SPREAD_SD)
     spread = np.clip(spread, floor, 1)
+    # Removing what films share leaves the same noise in both halves, which would count as overlap.
+    overlap = halves.overlap - noise * units.noise.halves.ab * halves.dd * noise_spread
     # Signal that ignores the directions of the noise overlaps it by the floor; signal that shares them, by its spread.
-    overlap = _shrunk(halves.overlap, halves.overlap_error, shared * halves.dd, floor, noise_spread - floor / 4)
+    overlap = _shrunk(overlap, halves.overlap_error, shared * halves.dd, floor, noise_spread - floor / 4)
     return Geometry(
         np.abs(row_signal),
         np.sign(signal),

@@ -130,8 +130,12 @@ def half_products(layout: Layout, normalized: np.ndarray, scaler: Scaler) -> Hal
     noise_spread = sums.covariance(_DD_DD, (aa + bb - ab - ba) ** 2, n_dealings)
     # The overlap is the spread of xᵢ·dⱼ less a quarter of that of dᵢ·dⱼ, and other parts' sds shrink only x.
     overlap += layout.shrinkage * (overlap + noise_spread / 4)
+    own /= n_stimuli
     return HalfProducts(
-        *own.T / n_stimuli,
+        ab=own[:, 0],
+        dd=own[:, 1],
+        whole_ab=own[:, 2],
+        whole_dd=own[:, 3],
         between=(mean_ab + mean_ba) / 2,
         between_error=np.sqrt(counted[_ASYMMETRY] / (2 * n_all)),
         signal_spread=sums.products[:, :, _AB_BA].sum(axis=1) / n_all - mean_ab * mean_ba,
