@@ -10,44 +10,51 @@ from nipype_rsa.core.options.metrics import MAIN_METRICS, METRICS
 from nipype_rsa.core.options.model import FeatureModel
 from nipype_rsa.core.regions.chunks import Chunk, load_chunk
 from nipype_rsa.core.regions.column_sets import Regions
-from nipype_rsa.core.scoring import true_scores
-from nipype_rsa.core.scoring.calibration import Calibration
-from nipype_rsa.core.scoring.half_products import HalfProducts, half_products
-from nipype_rsa.core.scoring.repeats import Repeats
+from nipype_rsa.core.scoring.repeats import true_scores
+from nipype_rsa.core.scoring.repeats.calibration import N_PROBES, Calibration
+from nipype_rsa.core.scoring.repeats.geometry import geometry, rdm_geometry
+from nipype_rsa.core.scoring.repeats.layout import Layout
+from nipype_rsa.core.scoring.repeats.products import Scaler, half_products, row_products
 from nipype_rsa.core.scoring.scales import max_entries
-from nipype_rsa.core.scoring.true_scores import Geometry
 
+#: ``mean_voxelwise_temporal_cor`` has none: it would take the root of each voxel's own estimate, which is too noisy.
 CEILING_METRICS = (*MAIN_METRICS, "voxel_correlation", "mse", "r_squared")
-SHARE_METRICS = (*MAIN_METRICS, "r_squared")
+#: Those with a level of chance, from which a share can be counted.
+SHARED_METRICS = (*MAIN_METRICS, "r_squared")
+# A ceiling that is nearer chance than this has no share.
 _LEAST_MARGIN = 0.05
-_N_LEVELS = 4
-_CHUNK_VALUES, _CHUNK_ENTRIES = 2**21, 2**19
+# In float64 values. A chunk is held about `_N_COPIES` times over.
+_CHUNK_VALUES, _CHUNK_ENTRIES, _N_COPIES = 2**21, 2**18, 12
 
 
 def noise_ceilings(
     patterns: Any, design: Design, model: FeatureModel, regions: Regions, workers: Workers
 ) -> dict[str, np.ndarray]:
-    """Each region's ceiling for each of `CEILING_METRICS`, or nothing if too few stimuli repeat."""
-    if (repeats := Repeats.of(design, model.score_on)) is None:
+    """Each region's ceiling for each of `CEILING_METRICS`, or nothing if too few stimuli repeat.
+
+    A ceiling is NaN where its score is. The design's features are not used.
+    """
+    if (layout := Layout.of(design, model.score_on)) is None:
         return {}
-    calibration = Calibration.of(repeats)
     ceilings = {name: np.full(len(regions), np.nan) for name in CEILING_METRICS}
+    with np.errstate(invalid="ignore", divide="ignore"):
+        units = Calibration.of(layout)
 
     def measure(positions: np.ndarray) -> None:
-        chunk = load_chunk(patterns, regions, positions, [repeats.halves.trials])
+        chunk = load_chunk(patterns, regions, positions, [layout.halves.trials])
         if len(chunk.regions):
             with np.errstate(invalid="ignore", divide="ignore"):
-                for name, values in _of_chunk(chunk, repeats, calibration, model).items():
+                for name, values in _of_chunk(chunk, layout, units, model.score_on).items():
                     ceilings[name][chunk.positions] = values
 
-    n_trials = len(design.rows.trials.runs.codes)
-    most = max_entries(model.score_on, n_trials, _CHUNK_ENTRIES)
-    workers.run(measure, regions.chunks(1 + _CHUNK_VALUES // n_trials, most), "Noise ceilings")
+    workers.run(measure, regions.chunks(*_chunk_limits(design, model, regions, workers.n_cores)), "Noise ceilings")
+    if model.rdm_centering != "none" and max(len(fold.test) for fold in design.folds) < 3:
+        ceilings["rdm_correlation"][:] = np.nan
     return ceilings
 
 
 def share_of_ceiling(metric: str, score: np.ndarray, ceiling: np.ndarray) -> np.ndarray:
-    """How far a score has come from chance towards its ceiling. NaN where the ceiling is too near chance."""
+    """How far a score has come from chance towards its ceiling, unclipped. NaN where the ceiling is too near chance."""
     chance = METRICS[metric].chance or 0.0
     margin = np.asarray(ceiling, dtype=np.float64) - chance
     return (score - chance) / np.where(margin >= _LEAST_MARGIN, margin, np.nan)
@@ -55,72 +62,48 @@ def share_of_ceiling(metric: str, score: np.ndarray, ceiling: np.ndarray) -> np.
 
 def ceiling_seconds(design: Design, model: FeatureModel, regions: Regions) -> float:
     """About how long `noise_ceilings` takes on one core."""
-    if (repeats := Repeats.of(design, model.score_on)) is None:
+    if (layout := Layout.of(design, model.score_on)) is None:
         return 0.0
-    n_pairs = sum(len(pairs.strata) for panel in repeats.panels for pairs in panel.sets)
-    return n_pairs * (4e-10 * len(regions.columns) + 5e-9 * len(regions))
+    of_halves = [panel for dealings, panels in layout.comparisons for panel in panels * len(dealings)]
+    n_pairs = sum(panel.work for panel in of_halves) + sum(panel.work for panel in layout.row_panels) / 4
+    n_entries, n_trials = len(regions.columns), len(design.rows.trials.runs.codes)
+    seconds = n_pairs * (2.5e-10 * n_entries + 5e-9 * len(regions))
+    seconds += 7e-8 * n_trials * min(n_entries, 3 * regions.n_columns)
+    if model.score_on == "whitened":
+        sides = np.minimum(regions.sizes, design.n_rows).astype(np.float64)
+        seconds += 2e-9 * len(design.folds) * (sides**2 * (regions.sizes + design.n_rows / 5)).sum()
+    return seconds
 
 
 def ceiling_bytes(design: Design, model: FeatureModel, regions: Regions) -> int:
     """About the most memory that one chunk of `noise_ceilings` takes."""
-    if Repeats.of(design, model.score_on) is None:
+    if Layout.of(design, model.score_on) is None:
         return 0
-    n_trials = len(design.rows.trials.runs.codes)
-    return 64 * max(_CHUNK_VALUES, n_trials * int(regions.sizes.max()))
+    n_voxels, n_entries = _chunk_limits(design, model, regions)
+    held = n_entries if model.score_on == "whitened" else min(n_voxels, n_entries, regions.n_columns)
+    return 8 * _N_COPIES * len(design.rows.trials.runs.codes) * max(held, int(regions.sizes.max()), 2 * N_PROBES)
 
 
-def _shrunk(estimate: np.ndarray, error: np.ndarray, prior: Any, prior_sd: Any) -> np.ndarray:
-    return prior + (estimate - prior) / (1 + (error / prior_sd) ** 2)
+def _chunk_limits(design: Design, model: FeatureModel, regions: Regions, n_cores: int = 1) -> tuple[int, int]:
+    """The most voxels and entries."""
+    n_trials, n_entries = len(design.rows.trials.runs.codes), min(_CHUNK_ENTRIES, 1 + len(regions.columns) // n_cores)
+    return 1 + _CHUNK_VALUES // n_trials, max_entries(model.score_on, n_trials, n_entries)
 
 
-def _of_chunk(chunk: Chunk, repeats: Repeats, calibration: Calibration, model: FeatureModel) -> dict[str, np.ndarray]:
-    design, regions = repeats.design, chunk.regions
-    rows = design.rows.from_trials(chunk.values)
-    halves: HalfProducts = half_products(repeats, design.rows.normalized(chunk.values), rows, regions, model.score_on)
-    signal, noise = calibration.variances(halves.ab, halves.dd)
-    unit, unit_noise = calibration.signal, calibration.noise
-    noise = np.maximum(noise, 1e-12 * np.abs(signal))
-    sign, shared = np.sign(signal), signal * unit.halves.ab[0]
-    levels = np.array([part.mean() for part in np.array_split(np.sort(unit_noise.variances), _N_LEVELS)])
-    likeness = (unit.between / unit.variances.mean() - calibration.same_rivals) / (1 - calibration.same_rivals)
-    if repeats.by_fold:
-        extra = (halves.between - signal * unit.halves.between - noise * unit_noise.halves.between) / shared
-        likeness = np.clip(likeness + extra, -1, 1)
-    floor = 1 / (regions.sizes - 1)
-    noise_spread = halves.noise_spread / halves.dd**2
-    spread = _shrunk(halves.signal_spread / shared**2, halves.spread_error / shared**2, 0.1, 0.15)
-    size = np.abs(shared) * halves.dd
-    overlap = _shrunk(
-        halves.overlap / (shared * halves.dd),
-        halves.overlap_error / size,
-        floor,
-        np.maximum(noise_spread, floor) - floor / 2,
-    )
-    baseline = tilt = whole_baseline = np.zeros(len(regions))
-    geometry = Geometry(
-        np.abs(signal) * unit.variances.mean(),
-        levels[:, None] * noise,
-        baseline,
-        tilt,
-        likeness,
-        unit_noise.between / unit_noise.variances.mean(),
-        np.clip(spread, floor, 1),
-        np.clip(overlap, floor / 4, 0.5),
-        noise_spread,
-    )
-    whole_signal, whole_noise = calibration.variances(halves.whole_ab, halves.whole_dd)
-    whole_signal, whole_noise = whole_signal * unit.variances.mean() + whole_baseline, whole_noise * levels.mean()
-    explained = whole_signal / (whole_signal + whole_noise)
-    others = 1 - calibration.same_rivals
-    rdm = true_scores.rdm_correlation(
-        geometry, halves.levelled_spread / shared**2, halves.spread_error / shared**2, floor, calibration.same_pairs
-    )
+def _of_chunk(chunk: Chunk, layout: Layout, units: Calibration, score_on: str) -> dict[str, np.ndarray]:
+    rows, sizes = layout.design.rows, chunk.regions.sizes
+    normalized = layout.normalized(chunk.values)
+    is_same = not layout.averaged and rows.normalization != "none"
+    scaler = Scaler(normalized if is_same else rows.from_trials(chunk.values), chunk.regions, score_on)
+    products = half_products(layout, normalized, scaler), row_products(layout, scaler)
+    shape = geometry(layout, units, *products, scaler)
+    pairs = rdm_geometry(layout, units, *products, shape, sizes)
     return {
-        "pattern_correlation": sign * true_scores.correlation(geometry),
-        "pattern_discrimination": sign * others * true_scores.discrimination(geometry),
-        "pattern_rank_percentile": 0.5 + sign * others * (true_scores.rank_percentile(geometry) - 0.5),
-        "rdm_correlation": sign * rdm,
-        "voxel_correlation": np.sign(explained) * np.sqrt(np.abs(explained)),
-        "mse": whole_noise / regions.sizes,
-        "r_squared": explained,
+        "pattern_correlation": true_scores.pattern_correlation(shape),
+        "pattern_discrimination": true_scores.pattern_discrimination(shape, units.same_rivals),
+        "pattern_rank_percentile": true_scores.pattern_rank_percentile(shape, units.same_rivals),
+        "rdm_correlation": true_scores.rdm_correlation(shape, pairs, units.same_pairs),
+        "voxel_correlation": true_scores.voxel_correlation(shape),
+        "mse": shape.whole_noise / sizes,
+        "r_squared": true_scores.r_squared(shape),
     }
