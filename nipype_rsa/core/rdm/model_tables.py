@@ -27,8 +27,7 @@ def aligned_model(name: str, table: Any, conditions: np.ndarray, role: str = "mo
         raise InputError(f"{what} must be a DataFrame with the conditions as its index and columns")
     if table.shape[0] != table.shape[1]:
         raise InputError(f"{what} is not square: it has {table.shape[0]} rows and {table.shape[1]} columns")
-    if labels_of_all := staggered_labels(list(map(str, table.index)), list(map(str, table.columns))):
-        table = table.rename(index=str, columns=str).reindex(index=labels_of_all, columns=labels_of_all)
+    table = with_every_label(table)
     positions = []
     for axis, labels in (("rows", table.index), ("columns", table.columns)):
         if labels.has_duplicates:
@@ -64,6 +63,16 @@ def staggered_labels(rows: list[str], columns: list[str]) -> list[str] | None:
         if len(early) > 1 and early[1:] == late[:-1] and len({*early, *late}) == len(early) + 1:
             return [early[0], *late]
     return None
+
+
+def with_every_label(table: pd.DataFrame) -> pd.DataFrame:
+    """A triangle with `staggered_labels` gets the row and column that it lacks, as blank as its other half."""
+    as_text = table.rename(index=str, columns=str)
+    if not (labels := staggered_labels(list(as_text.index), list(as_text.columns))):
+        return table
+    above = ~np.tri(len(table), dtype=bool)
+    other_half = table.to_numpy()[above if labels[0] == as_text.columns[0] else above.T]
+    return as_text.reindex(index=labels, columns=labels, fill_value=np.nan if pd.isna(other_half).any() else 0)
 
 
 def _mirrored(matrix: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ import pandas as pd
 
 from nipype_rsa.core.errors import InputError, count, first_few
 from nipype_rsa.core.limits import check_limit, check_matrix_limits
-from nipype_rsa.core.rdm.model_tables import staggered_labels
+from nipype_rsa.core.rdm.model_tables import staggered_labels, with_every_label
 from nipype_rsa.io.files import FileState, reading, state
 from nipype_rsa.io.names import beside
 from nipype_rsa.io.sources import InMemory, Source
@@ -94,11 +94,10 @@ class StimulusTable:
         return staggered_labels(self.ids, self.columns or [])
 
     def _with_every_row_and_column(self, ids: list[str]) -> "StimulusTable":
-        """Those that are added are empty."""
         with reading(self.source):
             check_matrix_limits(self.values.shape)
             given = pd.DataFrame(self._read_rows(np.arange(len(self.ids))), self.ids, self.columns)
-        values = given.reindex(index=ids, columns=ids).to_numpy()
+        values = with_every_label(given).to_numpy()
         return replace(self, ids=ids, columns=ids, values=Variable(values.shape, values.__getitem__), other_ids=[])
 
     def _find_rows(self, shown: Sequence[str]) -> list[list[int]]:
