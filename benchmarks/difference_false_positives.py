@@ -68,6 +68,7 @@ DESIGNS = {
     "Equally good; a film": Design("equal", **FILM),
     "Equally good; searchlights with TFCE": Design("equal", kind="searchlight", n_participants=8, share=0.3),
     "Equally good models of standard RSA": Design("equal", kind="classical", n_stimuli=24, n_showings=4),
+    "Equally good models; one order, autocorrelated": Design("equal", kind="classical", autocorrelation=0.6, share=0.3),
     "A narrow control": Design("control"),
     "A control of 200 features": Design("control", width=200),
     "One of a control's 12 features drives": Design("control", width=12, n_driving=1, share=0.3),

@@ -45,24 +45,19 @@ def actions(data, n_bootstraps):
         [rsatoolbox.model.ModelFixed(*own) for own in models.items()],
     )
     places = [pd.Index(models).get_indexer(table[side]) for side in ("first_model", "second_model")]
-    np.random.seed(0)  # noqa: NPY002, rsatoolbox draws from the global generator.
+    np.random.seed(0)
     bootstraps = [
         rsatoolbox.inference.eval_dual_bootstrap(fixed, rsatoolbox.rdm.RDMs(own), "spearman", N=n_bootstraps)
         for own in rdms.swapaxes(0, 1)
     ]
     theirs = np.array([one.test_pairwise() for one in bootstraps])[table["region"], *places]
     ours = table["p_spearman"].to_numpy()
-    print(
-        f"Actions: {len(table)} differences. The log p-values correlate at {np.corrcoef(np.log([ours, theirs.clip(1e-16)]))[0, 1]:.3f}."
-    )
+    correlation = np.corrcoef(np.log([ours, theirs.clip(1e-16)]))[0, 1]
+    print(f"Actions: {len(table)} differences, whose log p-values correlate at {correlation:.3f}.")
     for level in (0.05, 0.01, 0.001):
-        both, only_ours, only_theirs = (
-            np.sum((a * (ours - level) <= 0) & (b * (theirs - level) <= 0)) for a, b in ((1, 1), (1, -1), (-1, 1))
-        )
-        print(f"p ≤ {level}: both {both}, only ours {only_ours}, only rsatoolbox's {only_theirs}")
-    print(
-        f"Where either p is at most 0.001, the other is at most {np.maximum(ours, theirs)[np.minimum(ours, theirs) <= 0.001].max():.4f}."
-    )
+        print(pd.crosstab(ours <= level, theirs <= level, rownames=[f"ours ≤ {level}"], colnames=["rsatoolbox"]))
+    larger, smaller = np.maximum(ours, theirs), np.minimum(ours, theirs)
+    print(f"Where either p is at most 0.001, the other is at most {larger[smaller <= 0.001].max():.4f}.")
 
 
 def sherlock(data):
@@ -70,9 +65,7 @@ def sherlock(data):
     results = [watched(film, sets, joint=True, alignment_draws=0, progress=False) for film in films(data)]
     for name in sets:
         scores = nr.group_test([own[name] for own in results]).scores.iloc[0]
-        print(
-            f"Sherlock, {name}: rank {scores['pattern_rank_percentile']:.3f}, share of R² {scores['r_squared_share']:.4f}"
-        )
+        print(f"Sherlock, {name}:", scores[["pattern_rank_percentile", "r_squared", "r_squared_share"]].to_dict())
         for gain in ("gain_pattern_rank_percentile", "gain_pattern_correlation", "gain_r_squared"):
             interval = f"{scores[f'ci_low_{gain}']:.4f} to {scores[f'ci_high_{gain}']:.4f}"
             print(f"  {gain} {scores[gain]:.4f} ({interval}), p = {scores[f'p_{gain}']:.3f}")

@@ -257,7 +257,7 @@ def analyze_rdms(
     Examples
     --------
     >>> rng = np.random.default_rng(0)
-    >>> shapes = pd.DataFrame(rng.normal(size=(8, 3)), index=list("abcdefgh"))
+    >>> shapes = pd.DataFrame(rng.normal(size=(8, 5)), index=list("abcdefgh"))
     >>> trials = pd.DataFrame({"stimulus": list("abcdefgh") * 4, "run": np.repeat([1, 2, 3, 4], 8)})
     >>> result = analyze_rdms(rng.normal(size=(32, 20)), trials, {"shape": model_rdm(shapes)})
     >>> result.measures, result.settings["rdm_metric"]

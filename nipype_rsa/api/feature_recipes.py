@@ -15,14 +15,15 @@ from nipype_rsa.core.encoding.feature_rsa import FeatureRSA
 from nipype_rsa.core.encoding.gains import gain_statistics
 from nipype_rsa.core.errors import InputError, blame, first_few
 from nipype_rsa.core.inference.procedure import Cost
+from nipype_rsa.core.inference.ties import inflation_setting
 from nipype_rsa.core.numeric.workers import Workers
 from nipype_rsa.core.options.model import FeatureModel, KeepingOptions
 from nipype_rsa.core.options.steps import AlignmentOptions, GainOptions
 from nipype_rsa.core.regions.column_sets import Regions
 from nipype_rsa.core.results import Result
-from nipype_rsa.core.scoring.ceiling_columns import ceiling_columns
-from nipype_rsa.core.scoring.ceilings import ceiling_bytes, ceiling_seconds
+from nipype_rsa.core.scoring.ceilings import ceiling_bytes, ceiling_columns, ceiling_seconds
 from nipype_rsa.io.derivatives.provenance import checksums_by_folder, source_name
+from nipype_rsa.io.derivatives.stored import listed_after
 from nipype_rsa.io.files import digest
 from nipype_rsa.io.images.atlases import RegionChoice
 from nipype_rsa.io.images.places import Places
@@ -41,6 +42,10 @@ class PreparedFeatures(Prepared):
     @property
     def nbytes(self) -> int:
         return 3 * self.analysis.design.nbytes
+
+    @property
+    def needs_company(self) -> bool:
+        return self.panel.depends_on_features or self.panel.gains is not None
 
     def metadata(self) -> dict[str, Any]:
         splitter = self.panel.splitter
@@ -73,7 +78,7 @@ class PreparedFeatures(Prepared):
         if reliability:
             columns["reliability"], result.influence["reliability"] = reliability
         for name, ceiling in ceilings.items():
-            columns |= ceiling_columns(name, result.scores[name].to_numpy(), ceiling)
+            columns |= ceiling_columns(name, result.scores[name].to_numpy(), ceiling, self.analysis.model.score_on)
         if self.panel.gains:
             gains, influence = self.panel.gains.of(design, self.place_in_joint, patterns, regions, workers)
             columns, result.influence = columns | gains, result.influence | influence
@@ -141,8 +146,7 @@ class FeatureRecipe(Recipe):
 
     def metadata(self, choice: RegionChoice) -> dict[str, Any]:
         metadata, company = super().metadata(choice), self.company
-        if len(company.sets) > 1:
-            metadata["Sets"] = list(company.sets)
+        metadata |= listed_after(self.name, list(company.sets))
         if controls := [one.source for one in company.controls.values()]:
             contents = checksums_by_folder({"control": controls}).values()
             metadata["Controls"] = digest(sorted([*contents, *map(source_name, controls)]))
@@ -166,7 +170,7 @@ class FeatureRecipe(Recipe):
         analysis.shared = panel.shared
         settings = own.settings(splitter, self.options)
         settings |= {"n_features": design.features.shape[1], "n_trials": len(trials)}
-        settings |= {"variance_inflation": panel.variance_inflation} if panel.variance_inflation > 1 else {}
+        settings |= inflation_setting(panel.inflations)
         return PreparedFeatures(
             analysis=analysis,
             trials=trials,

@@ -110,7 +110,7 @@ class Group:
             table = self._with_ceilings(table, cohort, notes).assign(holds_for=holds_for)
         settings = shared_settings(members) | self.options.settings() | {"tfce": bool(enhance), "difference": False}
         metadata = first.key.metadata() | {"Sources": [], "Participants": labels_of(members), "HoldsFor": holds_for}
-        metadata |= {"Sets": first.metadata["Sets"]} if "Sets" in first.metadata else {}
+        metadata |= {name: value for name, value in first.metadata.items() if name == "ListedAfter"}
         return AnalysisResult(table, settings, notes + note_on_sources(members), places=places, metadata=metadata)
 
     def _difference(self, read_atlases: bool) -> AnalysisResult:

@@ -66,7 +66,7 @@ def member_of(result: Any, owner: str) -> Member:
 def check_individual(members: Sequence[Member]) -> None:
     for one in members:
         if "Participants" in one.metadata or one.key.is_comparison:
-            what = "a comparison" if one.key.is_comparison else "a group"
+            what = "a group" if "Participants" in one.metadata else "a comparison"
             raise InputError(f"{one.owner}: it is the result of {what}, not of a participant")
 
 

@@ -43,8 +43,8 @@ class Panel:
         self.shared = Memo(KEPT_BYTES) if len(members) > 1 else None
         self._dealt = self.splitter = members[0].splitter(trials, options)
         self._pair_strata: np.ndarray | None = None
-        #: How many times more the scores vary than over independent stimuli.
-        self.variance_inflation = 1.0
+        #: Of each set: how many times more its scores vary than over independent stimuli.
+        self.inflations: list[float] = []
         self._notes: dict[FeatureSet, list[str]] = {}
         self._choose_folds(list(dict.fromkeys([*members, *joint, *controls])))
         self.notes_on_controls = [note for one in controls for note in one.notes()]
@@ -53,6 +53,11 @@ class Panel:
         if controls or joint:
             model = FeatureModel.for_gains(FeatureModel.among(options), self.splitter.can_tune)
             self.gains = Gains(list(map(self.design, controls)), list(map(self.design, joint)), model)
+
+    @property
+    def depends_on_features(self) -> bool:
+        """Whether a set might get other folds, or another test, without the others."""
+        return self.splitter is not self._dealt or self._pair_strata is not None or max(self.inflations, default=1) > 1
 
     def design(self, one: FeatureSet) -> Design:
         design = self._as_dealt(one)
@@ -87,7 +92,7 @@ class Panel:
                     scale = self._options.get("feature_standardize", design.default_standardize) == "scale"
                     order = FeatureOrder(design, scale)
                     self._notes[one] = order.warnings() + self._notes[one]
-                    self.variance_inflation = max(self.variance_inflation, round(order.variance_inflation(), 2))
+                    self.inflations.append(order.variance_inflation())
                     if leader is None or order.strength_of_ties > leader.strength_of_ties:
                         leader = order
         if problems:

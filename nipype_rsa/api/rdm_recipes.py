@@ -15,6 +15,7 @@ from nipype_rsa.api.result import AnalysisResult
 from nipype_rsa.core.design.schedule import Schedule
 from nipype_rsa.core.errors import InputError, blame
 from nipype_rsa.core.inference.procedure import Analysis
+from nipype_rsa.core.inference.ties import cosines_of_distances, inflation_setting, variance_inflation
 from nipype_rsa.core.labels import Labels, as_labels
 from nipype_rsa.core.limits import check_limit
 from nipype_rsa.core.numeric.workers import Workers
@@ -90,7 +91,10 @@ class RSARecipe(Recipe):
             else:
                 distances = distances_across_runs(trials, self.options)
                 analysis = StandardRSA(distances, models, method, self.test, onsets, control)
-        return _PreparedRSA(analysis, trials, conditions.names, {"feature_distance": options.feature_distance}, notes)
+        schedule = Schedule(conditions.codes, trials.runs.codes, onsets)
+        inflations = (variance_inflation(cosines_of_distances(own.to_numpy()), schedule) for own in models.values())
+        settings = {"feature_distance": options.feature_distance} | inflation_setting(inflations)
+        return _PreparedRSA(analysis, trials, conditions.names, settings, notes)
 
     def compare_file(self, path: Path) -> AnalysisResult:
         """Standard RSA of RDMs that were saved before."""

@@ -37,6 +37,11 @@ class Prepared:
         """About what it holds, if that may be much."""
         return 0
 
+    @property
+    def needs_company(self) -> bool:
+        """Whether its result may depend on the other analyses of its call."""
+        return False
+
     def cost(self, regions: Regions) -> Cost:
         return self.analysis.cost(regions)
 

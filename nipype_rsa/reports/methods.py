@@ -1,6 +1,7 @@
 """A methods paragraph, from the settings that were used."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from nipype_rsa._version import __version__
@@ -73,7 +74,9 @@ def methods(
 ) -> tuple[str, dict[str, str]]:
     """The paragraph and its references. For a group, ``members`` are the participants' analyses."""
     sentences = [f"Analyses used nipype_rsa {__version__}, built on Nipype (Gorgolewski et al., 2011) and nilearn."]
-    for step in (_patterns, _analysis, _permutations, _gains):
+    names = list(dict.fromkeys(one.key.model for one in analyses if one.key.kind == "feature"))
+    sets = f"the {names[0]} features" if len(names) == 1 else f"each of the feature sets {', '.join(names)}"
+    for step in (_patterns, partial(_analysis, sets=sets), _permutations, _gains):
         sentences += [sentence for one in members or analyses for sentence in step(one)]
     sentences += [sentence for one in analyses if members for sentence in _group(one)]
     sentences += [sentence for one in profiles for sentence in _comparisons(one)]
@@ -106,7 +109,7 @@ def _patterns(one: Stored) -> Iterator[str]:
     yield f"Data {units}were not smoothed; non-steady-state volumes{scrubbed} were censored."
 
 
-def _analysis(one: Stored) -> Iterator[str]:
+def _analysis(one: Stored, sets: str) -> Iterator[str]:
     key, settings = one.key, one.settings
     where = (
         f"each region of {key.atlas}" if key.atlas else f"searchlights of radius {settings['searchlight_radius']:g} mm"
@@ -123,12 +126,7 @@ def _analysis(one: Stored) -> Iterator[str]:
         if control := settings.get("control"):
             yield f"The RDMs of {', '.join(control)} were partialled out."
         return
-    models = (
-        "each of the feature sets " + ", ".join(sets)
-        if (sets := one.metadata.get("Sets"))
-        else f"the {key.model} features"
-    )
-    yield f"In {where}, held-out patterns were predicted from {models}."
+    yield f"In {where}, held-out patterns were predicted from {sets}."
     normalised = {"center": "centred within runs", "zscore": "z-scored within runs", "none": "not normalised by run"}
     yield (
         f"Feature RSA (Buchsbaum, rMVPA) used {_estimator(settings)}. Patterns were "

@@ -54,7 +54,7 @@ class Field(NamedTuple):
 
 
 def fields_of(cohorts: Mapping[Key, Mapping[str, Stored]], notes: Mapping[Key, list[str]]) -> Iterator[Field]:
-    """A feature set that is left out of its atlas's largest field gets the cause in its notes."""
+    """Where a feature set is left out of its atlas's largest field, the cause goes into the notes."""
     by_place: dict[Key, list[Stored]] = {}
     for key, members in cohorts.items():
         first = next(iter(members.values()))
@@ -66,8 +66,9 @@ def fields_of(cohorts: Mapping[Key, Mapping[str, Stored]], notes: Mapping[Key, l
         sets = [list(cohorts[one.key].values()) for one in in_given_order(firsts)]
         largest, *others = sorted(comparable_sets(sets), key=len, reverse=True)
         for left_out in (one for other in others for one in other):
-            cause = next(filter(None, (why_not_comparable(own, left_out) for own in largest)))
-            notes[left_out[0].key].append(f"It is not compared with {largest[0][0].key.model}, as {cause}.")
+            rival, cause = next((own, cause) for own in largest if (cause := why_not_comparable(own, left_out)))
+            for noted, named in ((left_out[0], rival[0]), (rival[0], left_out[0])):
+                notes[noted.key].append(f"It is not compared with {named.key.model}, as {cause}.")
         labelled = [Field(largest, ""), *(Field(other, other[0][0].key.model) for other in others)]
         yield from (field for field in labelled if len(field.analyses) > 1)
 

@@ -12,6 +12,7 @@ from nipype_rsa.api.data import stimulus_columns
 from nipype_rsa.api.rdm_recipes import distances_across_runs
 from nipype_rsa.core.errors import InputError, Problems, blame, count
 from nipype_rsa.core.numeric.pairs import n_pairs
+from nipype_rsa.core.options.pairs import FEW_MODELS
 from nipype_rsa.core.rdm.rdms import check_rdm_size
 from nipype_rsa.core.regions.column_sets import Regions
 from nipype_rsa.interfaces import BuildRDM, CompareRDM, FitFeatureSets
@@ -19,6 +20,7 @@ from nipype_rsa.interfaces.analysis import AnalysisInterface
 from nipype_rsa.interfaces.regions import RegionInterface, ResampleAtlas
 from nipype_rsa.io.derivatives.keys import Key
 from nipype_rsa.io.derivatives.provenance import checksums_by_template
+from nipype_rsa.io.derivatives.stored import listed_after
 from nipype_rsa.io.files import checksum
 from nipype_rsa.io.images.atlases import RegionChoice, atlas_files
 from nipype_rsa.io.images.places import Places
@@ -55,6 +57,8 @@ class Job:
     size: sizing.Size = field(default_factory=sizing.Size)
     #: Roughly, on one core.
     permutation_seconds: float = 0.0
+    #: Whether its analyses depend on each other.
+    is_indivisible: bool = False
 
 
 @dataclass(eq=False)
@@ -87,6 +91,8 @@ class JobPlanner:
         jobs = []
         # The brain is the one region by default. It stands in for a bad atlas too, so that the models are checked.
         for regions in self._region_sets() or [self._atlas("brain", None)]:
+            with self.problems.collect():
+                jobs += self._feature_jobs(regions)
             for make in self._makers(regions):
                 with self.problems.collect():
                     if job := make(regions):
@@ -95,8 +101,6 @@ class JobPlanner:
 
     def _makers(self, regions: _RegionSet) -> Iterator[Callable[[_RegionSet], Job | None]]:
         study = self.study
-        if study.feature_sets:
-            yield self._feature_job
         if study.compares_rdms:
             yield partial(self._rsa_job, "standard")
         if study.vector_rsa:
@@ -131,10 +135,29 @@ class JobPlanner:
         checksums |= self._checksums("atlas_labels", self.study.atlas_labels.get(name))
         return _RegionSet(name, inputs, *layout, _identity(template) if template else None, checksums)
 
-    def _feature_job(self, regions: _RegionSet) -> Job:
-        study, names = self.study, self.study.feature_sets
-        roles = {role: getattr(study, role) for role in ("features", "similarity")}
-        inputs = those_set(similarity_k=study.similarity_k, repetition_time=self.patterns.t_r, lags=list(study.lags))
+    def _feature_jobs(self, regions: _RegionSet) -> list[Job]:
+        """Many sets are one job, which shares their work. A few are one each if they can be, to be cached apart."""
+        templates = {**self.study.features, **self.study.similarity}
+        # The others are checked even if a file could not be opened, which is a problem already.
+        names = [name for name, template in templates.items() if for_subject(template, self.subject) in self.columns]
+        if not names or (len(names) == 1 and self.study.options.get("joint")):
+            return []
+        together = self._feature_job(names, regions)
+        if together.is_indivisible or self.problems or not 1 < len(names) <= FEW_MODELS:
+            return [together]
+        return [self._feature_job([name], regions) for name in names]
+
+    def _feature_job(self, names: list[str], regions: _RegionSet) -> Job:
+        study = self.study
+        roles = {
+            role: {name: path for name, path in getattr(study, role).items() if name in names}
+            for role in ("features", "similarity")
+        }
+        inputs = those_set(
+            similarity_k=study.similarity_k if roles["similarity"] else 0,
+            repetition_time=self.patterns.t_r,
+            lags=list(study.lags),
+        )
         inputs |= self._model_inputs(**roles, control=study.control) | study.inputs_of(FitFeatureSets)
         interface, outputs = FitFeatureSets(**inputs, **regions.inputs), []
         shared = {"control": study.control, "joint": roles["features"] | roles["similarity"]}
@@ -143,6 +166,7 @@ class JobPlanner:
             for name, template in templates.items():
                 own = checksums | self._checksums(role, template)
                 outputs.append(self._output(regions, "feature", name, own, **{role: _identity(template)}))
+                outputs[-1].metadata |= listed_after(name, study.feature_sets)
         step = f"fit_{names[0]}" + (f"_and_{len(names) - 1}_more" if len(names) > 1 else "")
         return self._checked(self._job(step, interface, regions, outputs), interface, regions)
 
@@ -223,6 +247,7 @@ class JobPlanner:
                 output.summary = _summary(prepared.settings(), count(job.n_regions, regions.places.noun))
                 output.warnings = prepared.notes + prepared.analysis.warnings()
                 output.metadata |= prepared.metadata()
+                job.is_indivisible |= prepared.needs_company
                 job.permutation_seconds += load.n_draws * load.cost.draw
         if loads:
             job.size = sizing.of_analyses(loads, regions.regions, len(self.trials), self.study)

@@ -1,5 +1,6 @@
 """The participant level."""
 
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,6 @@ from nipype_rsa.core.errors import InputError
 from nipype_rsa.interfaces import EstimateTrials
 from nipype_rsa.interfaces.analysis import AnalysisInterface
 from nipype_rsa.interfaces.comparison import CompareModels, ListRivals
-from nipype_rsa.interfaces.feature_rsa import FitFeatureSets
 from nipype_rsa.interfaces.patterns import GatherPatterns
 from nipype_rsa.interfaces.publish import BeginParticipant, Publish
 from nipype_rsa.io.bids.discovery import RunFiles
@@ -65,13 +65,16 @@ def init_participant_wf(study: Study, plan: ParticipantPlan) -> Workflow:
     workflow, patterns = Workflow(participant_wf_name(plan)), plan.patterns
     begin = _beginning(study, plan, patterns)
     gather = _add_patterns(workflow, study, plan, patterns, begin)
+    fits: dict[str, list[tuple[Job, Output, CheckedNode]]] = defaultdict(list)
     for job in plan.jobs:
         node, out_files = _add_job(workflow, study, job, gather)
-        publishers = [_output_publisher(study, plan, patterns, job, output) for output in job.outputs]
-        for publish in publishers:
+        for output in job.outputs:
+            publish = _output_publisher(study, plan, patterns, job, output)
             workflow.connect([(begin, publish, [("output_dir",) * 2]), (node, publish, [(out_files, "in_files")])])
-        if isinstance(job.interface, FitFeatureSets):
-            _add_comparison(workflow, study, plan, patterns, job, publishers)
+            if output.key.kind == "feature":
+                fits[output.key.atlas].append((job, output, publish))
+    for own in fits.values():
+        _add_comparison(workflow, study, plan, patterns, own)
     return workflow
 
 
@@ -113,23 +116,23 @@ def _add_comparison(
     study: Study,
     plan: ParticipantPlan,
     patterns: PlannedPatterns,
-    job: Job,
-    publishers: list[CheckedNode],
+    fits: list[tuple[Job, Output, CheckedNode]],
 ) -> None:
-    """Of the job's feature sets, and of those that earlier calls left, if that makes two."""
-    keys = [output.key for output in job.outputs]
+    """Of the feature sets in one atlas or searchlight, with those that earlier calls left, if that makes two."""
+    jobs, outputs, publishers = zip(*fits, strict=True)
+    keys = [output.key for output in outputs]
     prefix, within = _names(plan, patterns, those_set(atlas=keys[0].atlas))
     models = {entities(path)["model"] for path in study.output_dir.glob(f"{within}_model-*_desc-influence_*")}
     if len(models := models | set(study.feature_sets)) < 2:
         return
-    place = job.name.removeprefix("fit_")
+    place = f"atlas_{keys[0].atlas}" if keys[0].atlas else "searchlight"
     waiting = local_node(Merge(len(publishers)), f"list_{place}")
     for number, publish in enumerate(publishers, 1):
         workflow.connect(publish, "out_files", waiting, f"in{number}")
     folder = {"output_dir": str(study.output_dir)}
     rivals = local_node(ListRivals(**folder, subject=plan.subject, keys=list(map(list, keys))), f"list_rivals_{place}")
     interface = CompareModels(**those_set(compare=[":".join(pair) for pair in study.compare]))
-    memory_gb = sizing.of_comparison(job.n_regions, bool(keys[0].atlas), len(models), len(study.compare), 1)
+    memory_gb = sizing.of_comparison(jobs[0].n_regions, bool(keys[0].atlas), len(models), len(study.compare), 1)
     node = add_comparison(workflow, f"compare_{place}", interface, Publish(**folder, prefix=prefix), within, memory_gb)
     workflow.connect([(waiting, rivals, [("out", "published")]), (rivals, node, [("participants",) * 2])])
 

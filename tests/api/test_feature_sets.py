@@ -69,7 +69,7 @@ def test_folds_that_one_set_needs_serve_all(rng, sets):
     sets["slow"] = table(lfilter([1], [1, -0.8], rng.normal(size=(N, 4)), axis=0))
     patterns, trials = patterns_of(rng, sets), TRIALS.assign(run=1, onset=2.0 * np.arange(N))
     alone = {name: nr.analyze(patterns, trials, sets[name], ATLAS, **QUICK) for name in ("meaning", "slow")}
-    with pytest.raises(nr.InputError, match="differ in folds.*in one call"):
+    with pytest.raises(nr.InputError, match=r"differ in folds.*in one call"):
         nr.compare_models(alone)
     for given in (sets, dict(reversed(sets.items()))):
         together = nr.analyze(patterns, trials, given, ATLAS, **QUICK)

@@ -40,7 +40,9 @@ def assert_same(result, *paths, tolerance=1e-9):
     """Every column that the files have. Maps hold float32."""
     for path in paths:
         expected = nr.load_result(path).scores
-        assert expected.notna().any().all() and any(name.startswith("pfwe_") for name in expected)
+        # Where the ceiling is near chance, there is no share of it.
+        assert expected.filter(regex="^(?!ceiling_share)").notna().any().all()
+        assert any(name.startswith("pfwe_") for name in expected)
         pd.testing.assert_frame_equal(
             result.scores.loc[expected.index, expected.columns], expected, atol=tolerance, rtol=0, check_dtype=False
         )

@@ -16,7 +16,7 @@ def layers(study, folder, rng, names):
     """Ever noisier copies of the semantic features."""
     semantic = pd.read_csv(study / SEMANTIC, sep="\t", index_col=0)
     for place, name in enumerate(names):
-        (semantic + place**2 * semantic.std() * rng.normal(size=semantic.shape)).to_csv(
+        (semantic + place**2 * semantic.std(axis=None) * rng.normal(size=semantic.shape)).to_csv(
             folder / f"{name}.tsv", sep="\t"
         )
     return "--features", *(folder / f"{name}.tsv" for name in names), "--atlas", study / ATLAS

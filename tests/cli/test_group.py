@@ -130,7 +130,7 @@ def test_reports_in_a_browser(analysed, name):
         page.on("dialog", events.append)
         page.on("request", lambda request: request.url.startswith(("file:", "data:")) or events.append(request.url))
         page.goto((analysed[1] / name).as_uri())
-        first = page.locator("table").first
+        first = page.locator("table", has_text="Alignment").first
         first.get_by_role("button", name="Alignment").click()
         shown = [float(text) for text in first.locator("td:nth-child(2)").all_inner_texts()]
         assert shown == sorted(shown) and len(shown) == 6
@@ -175,7 +175,7 @@ def test_nothing_from_another_analysis_passes_as_current(app, example, tmp_path)
     app(example, tmp_path, level="group")
     assert (
         "ceiling_lower" in group_table(tmp_path, "desc-standard_rsa.tsv")
-        and len(list(tmp_path.glob("group/*contrast*"))) == 2
+        and len(list(tmp_path.glob("group/*lobes_contrast*"))) == 2
     )
     app(example, tmp_path, *two, *visual, "--atlas", example / ATLAS, "--noise-model", "ols")
     printed = app(example, tmp_path, level="group")

@@ -264,9 +264,13 @@ def test_the_cache_reruns_just_what_depends_on_a_change(app, study, tmp_path, mo
     for path in out.glob("sub-01/func/*run-01*"):
         path.unlink()
     assert rerun() == set() and contents(out) == first
-    the(out, ".work/*/*/fit*/analyse/metrics.tsv").unlink()
+    the(out, ".work/*/*/fit*/analyse/semantic/metrics.tsv").unlink()
     assert rerun() == {fit} and contents(out) == first
-    assert rerun("--features", study / "code/features/visual.tsv") == {fit.replace("semantic", "visual")}
+    added = rerun("--features", study / "code/features/visual.tsv")
+    assert added == {fit.replace("semantic", "visual"), "compare_atlas_lobes"}
+    assert first.items() <= contents(out).items()
+    for path in out.rglob("sub-01_*[vV]isual*"):
+        path.unlink()
     edit_table(study / SEMANTIC, lambda t: t.drop(columns="semantic1"))
     assert rerun() == {fit}
     edit_table(study / "code/atlas/atlas-lobes_dseg.tsv", lambda t: t.assign(name="<script>" + t["name"]))
@@ -290,7 +294,8 @@ def test_other_settings_leave_no_mix_and_destroy_nothing(app, example, tmp_path)
     printed = app(example, tmp_path, *flags(example, *ONE, "--cv", "stimulus", "--alignment-draws", "0"))
     assert "no scores per run" in printed and "logs/superseded" in printed
     after = contents(tmp_path)
-    assert {name: data for name, data in first.items() if "semantic" not in name}.items() <= after.items()
+    of_semantic = re.compile("semantic|desc-(profile|comparisons)")
+    assert {name: data for name, data in first.items() if not of_semantic.search(name)}.items() <= after.items()
     assert all(
         json.loads(data)["Settings"]["cv"] == "stimulus"
         for name, data in after.items()
@@ -298,7 +303,7 @@ def test_other_settings_leave_no_mix_and_destroy_nothing(app, example, tmp_path)
     )
     assert not any("semantic" in name and ("null" in name or "run-" in name) for name in after)
     moved = {path.read_bytes() for path in tmp_path.glob("logs/superseded/*/*")}
-    assert {data for name, data in first.items() if "semantic" in name} == moved
+    assert {data for name, data in first.items() if of_semantic.search(name)} == moved
 
 
 def test_unasked_rdms_past_their_size_are_skipped_with_the_reason(app, example, tmp_path, monkeypatch):

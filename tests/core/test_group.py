@@ -8,6 +8,7 @@ from scipy import ndimage, stats
 from nipype_rsa import noise_ceiling
 from nipype_rsa.core.inference import group_statistics as group
 from nipype_rsa.core.inference import two_factor, widening
+from nipype_rsa.core.inference.contrasts import Contrast, Family
 from nipype_rsa.core.inference.tfce import TFCE
 from nipype_rsa.io.images.volumes import touching_voxels
 from tests.core.comparing import assert_close
@@ -29,9 +30,13 @@ def test_sign_flips_are_exhaustive_and_equal_the_max_t_test(rng, two_sided):
     effects = rng.normal(0.5, 1, (5, 7)) * np.arange(1, 6)[:, None]
     t = np.array([stats.ttest_1samp(effects * signs, 0, axis=1).statistic for signs in product((1, -1), repeat=7)])
     t = np.abs(t) if two_sided else t
-    found = group.p_over_participants(effects, 0, two_sided=two_sided)
+    found = group.p_over_participants(effects, 0)
+    if two_sided:
+        family = Family(0, two_sided=True)
+        found = family.p_values(family.add(Contrast(effects, None, 1)))
     assert_close(found["p_"], (t >= t[0] - 1e-12).mean(axis=0))
-    assert_close(found["pfwe_"], (t.max(axis=1, keepdims=True) >= t[0] - 1e-12).mean(axis=0))
+    of_largest = (t.max(axis=1, keepdims=True) >= t[0] - 1e-12).mean(axis=0)
+    assert_close(found["pfwe_"], np.minimum(of_largest, 5 * found["p_"]) if two_sided else of_largest)
 
 
 def test_the_group_p_is_the_larger_of_two(rng):

@@ -125,4 +125,6 @@ def _by_stimulus(trials: Trials, options: FoldOptions, seed: int, why: str) -> S
     tickets = [hashlib.sha256(f"{seed} {name}".encode()).hexdigest() for name in rows.stimuli.values]
     places = np.argsort(np.argsort(tickets))
     blocks = as_labels(1 + places % n_folds, n, "blocks")
-    return Splitter(rows, blocks, kind="stimulus", description=f"{n_folds} stimulus folds of {n} stimuli{why}")
+    return Splitter(
+        rows, blocks, kind="stimulus", description=f"{n_folds} stimulus folds of {n} stimuli{why}", is_dealt=True
+    )

@@ -71,6 +71,8 @@ class Splitter:
     #: What is held out: ``run``, ``stimulus`` or ``time``; and the same in words.
     kind: str = "run"
     description: str = ""
+    #: Whether stimuli were dealt into the blocks at random.
+    is_dealt: bool = False
 
     @cached_property
     def folds(self) -> list[Fold]:

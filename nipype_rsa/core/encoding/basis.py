@@ -88,6 +88,10 @@ def _descending_eigh(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _careful_svd(z_scores: np.ndarray, training: np.ndarray, scaling: Scaling) -> tuple[np.ndarray, np.ndarray]:
+    if training is z_scores:
+        vectors, singular, _ = svd(z_scores, full_matrices=False)
+        rank = np.count_nonzero(singular**2 > NEGLIGIBLE * singular[0] ** 2)
+        return singular[:rank] ** 2, vectors[:, :rank]
     # The rank is that of the z-scores, so that it does not depend on units.
     spectrum = svd(z_scores, compute_uv=False) ** 2
     # Largest units first: QR iteration then resolves the small singular values of a graded matrix too.

@@ -95,12 +95,11 @@ class FeatureRSA(Analysis):
 
     def cost(self, regions: Regions) -> Cost:
         table, n = self.engine.table, self.design.n_rows
-        n_features, n_entries = len(table.values), len(regions.columns)
-        rank, n_voxels = min(table.values.shape), min(n_entries, 3 * regions.n_columns)
-        setup = table.n_splits * (3e-4 + (4 * n * n_features * rank + 10 * rank**3) / FLOPS)
+        rank, n_voxels = min(table.values.shape), min(len(regions.columns), 3 * regions.n_columns)
+        setup = table.seconds()
         projecting = n_voxels * (5e-7 + 4 * (rank if table.cells else n) * rank / FLOPS)
         fitting = table.n_splits * (projecting + self.engine.estimator.operations(regions) / FLOPS)
-        matching, ranking = self.engine.total_pairs * np.array([12 * n_entries / FLOPS, 2.5e-8 * len(regions)])
+        matching, ranking = self.engine.scoring_seconds(regions)
         if self.model.score_on == "whitened":
             sides = np.minimum(regions.sizes, n).astype(np.float64)
             fitting += len(self.design.folds) * (20 * sides**3 + 4 * n * sides * regions.sizes).sum() / FLOPS

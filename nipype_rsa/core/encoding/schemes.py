@@ -17,7 +17,7 @@ from nipype_rsa.core.inference.alignment.similarities import FeatureSimilarities
 from nipype_rsa.core.inference.alignment.tiles import Pairing
 from nipype_rsa.core.inference.exchangeability import choose_exchange
 from nipype_rsa.core.inference.relabelling import Exchange, Relabelling
-from nipype_rsa.core.inference.ties import CLEARLY_TIED, TIED, Similarity, Ties, measure_ties, variance_inflation
+from nipype_rsa.core.inference.ties import CLEARLY_TIED, Similarity, Ties, measure_ties, variance_inflation
 from nipype_rsa.core.labels import equal_rows, in_order_seen
 from nipype_rsa.core.numeric.pairs import all_pairs
 from nipype_rsa.core.numeric.scaling import standardize
@@ -54,7 +54,7 @@ class FeatureOrder:
         return self._neighbours_are_alike, self._ties.run > CLEARLY_TIED, abs(self._ties.order)
 
     def variance_inflation(self) -> float:
-        return variance_inflation(self._similarity, self._schedule) if self._ties.order > TIED else 1.0
+        return variance_inflation(self._similarity.of_pairs, self._schedule)
 
     def splitter_without_leaks(self) -> Splitter:
         """Stimulus folds leak when similar stimuli were shown close together. They then hold those out together."""

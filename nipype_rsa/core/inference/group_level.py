@@ -23,7 +23,7 @@ from nipype_rsa.core.options.metrics import (
     chance,
     direction,
 )
-from nipype_rsa.core.scoring.ceiling_columns import ceiling_columns
+from nipype_rsa.core.scoring.ceilings import ceiling_columns
 
 GENERAL, THESE_STIMULI = "new participants and stimuli", "these stimuli only"
 _NO_DRAWS = (
@@ -123,7 +123,7 @@ class Tester:
         for name in (name for name in METRICS if cohort.has(f"ceiling_{name}")):
             ceilings = cohort.scores(f"ceiling_{name}")
             score = moments(np.where(np.isnan(ceilings), np.nan, cohort.scores(name)))[0]
-            columns |= ceiling_columns(name, score, moments(ceilings)[0])
+            columns |= ceiling_columns(name, score, moments(ceilings)[0], cohort.members[0].settings["score_on"])
         return columns
 
     def _p_values(self, name: str) -> Statistics:
@@ -145,11 +145,12 @@ class Tester:
         return group.p_over_participants(sign * effects, self.seed, self.enhance)
 
     def _is_lifted(self, name: str) -> bool:
-        """A mean pattern, a mean distance or a repeated stimulus lifts some scores whatever the model is."""
+        """A mean pattern or distance, a curved relation to a control or a repeated stimulus lifts some scores."""
         settings = self.cohort.members[0].settings
         return (
             (name == "pattern_correlation" and settings.get("score_on") == "raw")
             or ("cosine" in settings.get("rsa_method", "") and settings["rdm_metric"] != "crossnobis")
+            or ("control" in settings and "models" in settings)
             or any(member.settings.get("stimuli_repeat") for member in self.cohort.members)
         )
 

@@ -1,6 +1,6 @@
 """How far the features are tied to the order of trials and to the runs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -67,19 +67,42 @@ def measure_ties(similarities: Sequence[Similarity], schedule: Schedule) -> Ties
     return Ties(max(orders, key=abs), max(runs, key=abs))
 
 
-def variance_inflation(similarity: Similarity, schedule: Schedule) -> float:
-    """How many times more a score varies over such stimuli than over independent ones, as neighbours are alike.
+def variance_inflation(cosines: Callable[[np.ndarray, np.ndarray], np.ndarray], schedule: Schedule) -> float:
+    """How many times more a score varies over such stimuli than over independent ones, if neighbours are alike.
 
-    A trial's part in a score is a product of its features with each other, and with noise that neighbours share. So its
-    autocorrelation lies between that of the features and the square of that.
+    ``cosines`` gives those between the centred features of pairs of stimuli. A trial's part in a score is a product of
+    its features with each other, and with noise that neighbours share. So its autocorrelation lies between that of the
+    features and the square of that.
     """
     stimuli, runs, total = schedule.stimuli[schedule.in_time_order], schedule.runs[schedule.in_time_order], 0.0
     for lag in range(1, min(_FARTHEST_LAG, len(stimuli) // 4)):
         counts = (runs[:-lag] == runs[lag:]) & (stimuli[:-lag] != stimuli[lag:])
-        if (alike := similarity.of_pairs(stimuli[:-lag], stimuli[lag:]) @ counts / len(stimuli)) <= 0:
+        pairs, times = np.unique(
+            np.sort([stimuli[:-lag], stimuli[lag:]], axis=0)[:, counts], axis=1, return_counts=True
+        )
+        alike = times * cosines(*pairs)
+        if alike.sum() <= (TIED * np.linalg.norm(alike) if lag == 1 else 0):
             break
-        total += alike**1.5
-    return 1 + 2 * float(total)
+        total += (alike.sum() / len(stimuli)) ** 1.5
+    return round(1 + 2 * float(total), 2)
+
+
+def inflation_setting(inflations: Iterable[float]) -> dict[str, float]:
+    """Of the models of one analysis, the largest counts."""
+    return {"variance_inflation": most} if (most := max(inflations, default=1)) > 1 else {}
+
+
+def cosines_of_distances(distances: np.ndarray) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+    """Those that a square matrix of distances implies. A missing pair has 0."""
+    squares = np.ma.masked_invalid((distances - min(np.nanmin(distances), 0)) ** 2)
+    row_means = squares.mean(axis=1).filled(np.nan)
+    squared_lengths = np.fmax(row_means - np.nanmean(row_means) / 2, np.finfo(float).tiny ** 0.5)
+
+    def cosines(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        products = (squared_lengths[first] + squared_lengths[second] - squares.data[first, second]) / 2
+        return np.nan_to_num(products / np.sqrt(squared_lengths[first] * squared_lengths[second])).clip(-1, 1)
+
+    return cosines
 
 
 def weakest_links(sequences: list[np.ndarray], similarities: Sequence[Similarity]) -> list[np.ndarray] | None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from nipype_rsa.core.design.feature_design import Design
 from nipype_rsa.core.numeric.workers import Workers
-from nipype_rsa.core.options.metrics import MAIN_METRICS, METRICS
+from nipype_rsa.core.options.metrics import COMPARED_METRICS, MAIN_METRICS, METRICS
 from nipype_rsa.core.options.model import FeatureModel
 from nipype_rsa.core.regions.chunks import Chunk, load_chunk
 from nipype_rsa.core.regions.column_sets import Regions
@@ -19,8 +19,6 @@ from nipype_rsa.core.scoring.scales import max_entries
 
 #: ``mean_voxelwise_temporal_cor`` has none: it would take the root of each voxel's own estimate, which is too noisy.
 CEILING_METRICS = (*MAIN_METRICS, "voxel_correlation", "mse", "r_squared")
-#: Those with a level of chance, from which a share can be counted.
-SHARED_METRICS = (*MAIN_METRICS, "r_squared")
 # A ceiling that is nearer chance than this has no share.
 _LEAST_MARGIN = 0.05
 # In float64 values. A chunk is held about `_N_COPIES` times over.
@@ -51,6 +49,14 @@ def noise_ceilings(
     if model.rdm_centering != "none" and max(len(fold.test) for fold in design.folds) < 3:
         ceilings["rdm_correlation"][:] = np.nan
     return ceilings
+
+
+def ceiling_columns(metric: str, score: np.ndarray, ceiling: np.ndarray, score_on: str) -> dict[str, np.ndarray]:
+    """For a table of scores. A share needs a level of chance, which raw scores lack."""
+    columns = {f"ceiling_{metric}": ceiling}
+    if metric in COMPARED_METRICS and score_on != "raw":
+        columns[f"ceiling_share_{metric}"] = share_of_ceiling(metric, score, ceiling)
+    return columns
 
 
 def share_of_ceiling(metric: str, score: np.ndarray, ceiling: np.ndarray) -> np.ndarray:

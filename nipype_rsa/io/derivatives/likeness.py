@@ -18,7 +18,7 @@ from nipype_rsa.io.images.atlases import ATLAS_FORMATS
 _KEEPING = ("return_predictions", "return_rdm_vectors", "max_retained_mb")
 # These follow from each participant's own trials, unless the user set them.
 _AUTOMATIC = ("permutation_scheme", "n_folds")
-_OF_THE_TRIALS = ("folds", "n_folds", "n_trials", "gap_volumes", "stimuli_repeat", "rdm_centered_runs")
+_OF_THE_TRIALS = ("folds", "n_folds", "n_trials", "gap_volumes", "stimuli_repeat", "rdm_centered_runs", "model_pairs")
 # These follow from the features as well.
 _OF_THE_DESIGN = ("draws_id", "permutation_scheme", "n_features", "variance_inflation")
 # What may differ between two feature sets that are compared.

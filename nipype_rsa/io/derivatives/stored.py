@@ -246,12 +246,17 @@ def scored(stored: Iterable[Stored]) -> list[Stored]:
     return sorted(ordered, key=lambda one: (SCORED.index(one.key.kind), not one.key.atlas, one.key.atlas))
 
 
+def listed_after(name: str, names: Sequence[str]) -> dict[str, list[str]]:
+    """For the sidecar of one of a call's feature sets. Adding a set at the end changes no other's."""
+    return {"ListedAfter": earlier} if (earlier := list(names[: names.index(name)])) else {}
+
+
 def in_given_order(stored: Iterable[Stored]) -> list[Stored]:
     """Feature sets of one call in the order that it gave, and calls by the name of their first."""
 
     def place(one: Stored) -> tuple[list[str | int], int]:
-        sets = one.metadata.get("Sets") or [one.key.model]
-        return natural_order(sets[0]), sets.index(one.key.model) if one.key.model in sets else 0
+        names = [*one.metadata.get("ListedAfter", ()), one.key.model]
+        return natural_order(names[0]), len(names)
 
     return sorted(stored, key=place)
 

@@ -61,7 +61,7 @@ class Layout:
         self.design = design
         self.halves = halves
         self.averaged = isinstance(design.rows, StimulusRows)
-        dealt = design.splitter.kind == "stimulus" and design.splitter.outer is None and design.pair_strata is None
+        dealt = design.splitter.is_dealt and design.pair_strata is None
         #: Whether rows are stimuli in folds that were not dealt at random, so that other pairs cannot stand for theirs.
         self.by_fold = self.averaged and not dealt
         self._score_on = score_on
