@@ -170,13 +170,16 @@ def one_participant(result, design, study, number):
 
 
 def tables(design, participants):
-    """Of the group, of the group by sign flips alone, and of its first participant."""
+    """Of the group; of an invalid test, which is sign flips alone; and of the group's first participant."""
     if design.null == "control":
         results = [own["set0"] for own in participants]
         alone = results[0].scores
         # It was corrected over the regions of the whole batch. This is Bonferroni's correction for its own.
         alone = alone.assign(**{f"pfwe_gain_{name}": alone[f"p_gain_{name}"] * len(alone) for name in METRICS})
-        return [*(nr.group_test(results, group_test=how).scores for how in ("both", "participants")), alone]
+        group, flips = (nr.group_test(results, group_test=how).scores for how in ("both", "participants"))
+        # Here the invalid test is of the features' own rank, as if there were no control.
+        flips = flips.assign(**{f"pfwe_gain_{name}": flips[f"pfwe_{METRICS[0]}"] for name in METRICS})
+        return [group, flips, alone]
     participants = [own.get("", own) for own in participants]
     calls = (participants, "both"), (participants, "participants"), (participants[0], "both")
     comparisons = [nr.compare_models(results, group_test=how) for results, how in calls]
@@ -219,7 +222,7 @@ if __name__ == "__main__":
     parser.add_argument("--each-metric", action="store_true", help="also print the rates of each metric")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    print("| Study | Studies | Group | Uncorrected | Sign flips alone | Power | One participant | Their power |")
+    print("| Study | Studies | Group | Uncorrected | Invalid test | Power | One participant | Their power |")
     print("|---" * 8 + "|")
     for name, design in DESIGNS.items():
         if arguments.only in name:

@@ -94,7 +94,9 @@ class Comparison:
         if with_atlas:
             write_atlas(outputs, self._places)
         for pair, result in self.pairs.items():
-            prefix = f"contrast-{'Minus'.join(map(as_label, pair))}_"
+            # Classical models may be named after feature sets, whose files must not be taken for theirs.
+            kind = f"desc-{result.key.kind.split()[0]}_" if result.key.kind != "comparison" else ""
+            prefix = f"contrast-{'Minus'.join(map(as_label, pair))}_{kind}"
             outputs.files += result.write(folder, with_atlas=False, prefix=prefix)["out_files"]
         return written | {"out_files": outputs.files}
 

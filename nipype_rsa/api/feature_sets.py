@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ class FeatureSet:
     role = "features"
 
     def id_name(self) -> str:
-        return "" if self.stimulus_column else open_stimulus_table(self.source).id_name
+        return "" if self.stimulus_column else self._header[0]
 
     def columns_in(self, trials: TrialTable) -> tuple[str, ...]:
         with blame(trials.source):
@@ -61,7 +62,13 @@ class FeatureSet:
         return [f"These columns of {name_of(self.source)} are not features: {left_out}."] if left_out else []
 
     def _left_out(self) -> Sequence[str]:
-        return open_stimulus_table(self.source, self.stimulus_column).left_out
+        return self._header[1]
+
+    @cached_property
+    def _header(self) -> tuple[str, list[str]]:
+        """The name of its IDs, and the columns that are left out. The table itself may be too large to keep."""
+        table = open_stimulus_table(self.source, self.stimulus_column)
+        return table.id_name, table.left_out
 
     def _read(self, table: StimulusTable, shown: list[str]) -> tuple[pd.DataFrame, type[Design]]:
         return table.features(shown), Design

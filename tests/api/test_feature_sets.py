@@ -267,8 +267,8 @@ def test_models_of_classical_rsa_are_compared(rng, sets):
 
 
 @pytest.mark.parametrize("name", ["Two equally good sets", "A narrow control"])
-def test_differences_hold_their_level_where_sign_flips_do_not(name):
+def test_differences_hold_their_level_where_simpler_tests_do_not(name):
     design = replace(simulation.DESIGNS[name], n_participants=7)
     rates = simulation.rates(design, *simulation.simulate(design, 30))
     assert rates["group"].max() <= 0.1 and rates["alone"].max() <= 0.1 and rates["power"].max() > 0.2
-    assert name == "A narrow control" or rates["flips"].min() > 0.2
+    assert rates["flips"].min() > 0.2

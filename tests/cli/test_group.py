@@ -181,5 +181,5 @@ def test_nothing_from_another_analysis_passes_as_current(app, example, tmp_path)
     printed = app(example, tmp_path, level="group")
     assert "not compared with visual, as they differ in noise_model" in printed and "no noise ceilings" in printed
     assert "ceiling_lower" not in group_table(tmp_path, "desc-standard_rsa.tsv") and not list(
-        tmp_path.glob("group/*contrast*")
+        tmp_path.glob("group/*lobes_contrast*")
     )

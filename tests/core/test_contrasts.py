@@ -30,7 +30,7 @@ def rival(table):
 
 
 def contrast(table):
-    scores, influence = rival(table)
+    scores, influence, _ = rival(table)
     return Contrast(scores, Agreement.of(one.read() for one in influence.values()), FACTOR)
 
 

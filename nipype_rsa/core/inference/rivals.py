@@ -1,6 +1,6 @@
 """Which of several models scores best: each pair's difference, and each region's best with those that tie with it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from nipype_rsa.core.options.pairs import Pair
 from nipype_rsa.core.results import Result
 
 #: The influence that is held in memory at once, in float32 values.
-LOADED_VALUES = 2**26
+LOADED_VALUES = 2**25
 
 
 class Rival(NamedTuple):
@@ -25,6 +25,8 @@ class Rival(NamedTuple):
 
     scores: np.ndarray
     influence: dict[int, Draws]
+    #: Once it is loaded: everyone's influence, (n_participants, n_regions, n_groups), with NaN for those who lack it.
+    stacked: np.ndarray | None = None
 
     @classmethod
     def of(cls, cohort: Cohort, results: Mapping[int, Result], column: str) -> "Rival":
@@ -40,8 +42,16 @@ class Rival(NamedTuple):
     def loaded(self, block: slice) -> "Rival":
         """These of its regions, in memory."""
         scores = self.scores[block]
-        rows = np.arange(len(scores))
-        return Rival(scores, {place: Draws(own.read(block), rows) for place, own in self.influence.items()})
+        stacked = np.full((*scores.T.shape, N_STIMULUS_GROUPS), np.nan, np.float32)
+        for place, own in self.influence.items():
+            stacked[place] = own.read(block)
+        return Rival(scores, {}, stacked)
+
+    def influence_less(self, other: "Rival") -> Iterable[np.ndarray]:
+        if self.stacked is not None and other.stacked is not None:
+            return [self.stacked - other.stacked]
+        both = (place for place in self.influence if place in other.influence)
+        return (self.influence[place].read() - other.influence[place].read() for place in both)
 
 
 class Profile(NamedTuple):
@@ -112,9 +122,7 @@ class Rivals:
 
     def _contrast(self, models: Mapping[str, Rival], pair: Pair) -> Contrast:
         first, second = models[pair[0]], models[pair[1]]
-        both = [place for place in first.influence if place in second.influence]
-        influence = (first.influence[place].read() - second.influence[place].read() for place in both)
-        agreement = Agreement.of(influence) if self.over_stimuli else None
+        agreement = Agreement.of(first.influence_less(second)) if self.over_stimuli else None
         return Contrast(first.scores - second.scores, agreement, self.factor)
 
 

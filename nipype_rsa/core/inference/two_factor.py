@@ -30,12 +30,13 @@ class Agreement(NamedTuple):
 
     @classmethod
     def of(cls, influences: Iterable[np.ndarray]) -> "Agreement":
-        """They are read one at a time. NaN counts as 0."""
+        """They are read one at a time, or a stack at a time. NaN counts as 0."""
         total = lengths = squared_lengths = np.zeros(())
         for influence in influences:
-            own = np.nan_to_num(influence.astype(np.float64), copy=False)
-            squares = np.einsum("rg,rg->r", own, own)
-            total, lengths, squared_lengths = total + own, lengths + np.sqrt(squares), squared_lengths + squares
+            own = np.where(np.isnan(influence), 0, influence).astype(np.float64).reshape(-1, *influence.shape[-2:])
+            squares = np.einsum("prg,prg->pr", own, own)
+            total, lengths = total + own.sum(axis=0), lengths + np.sqrt(squares).sum(axis=0)
+            squared_lengths = squared_lengths + squares.sum(axis=0)
         return cls(total, lengths, squared_lengths)
 
     @property
