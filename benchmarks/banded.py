@@ -3,7 +3,7 @@
     python benchmarks/banded.py [--parcels 400] [--voxels 50] [--widths 16 64 512]
 
 Three sets, and 600 trials in six runs. Ours does all of `joint=True`: each set alone, each pair and all three, with the
-eight metrics and the shares.
+eight metrics and the shares. Where the sets correlate, each one's gain takes one more model of three sets.
 
 himalaya tries 100 weightings and 20 penalties in float32, on all parcels at once, with the fastest of its solvers and
 batch sizes. Its time is that of one outer fold's search for the full model, times six, with no refit and no scoring.
@@ -30,12 +30,13 @@ SEARCH = {"alphas": np.logspace(0, 6, 20), "cv": N_RUNS - 1, "random_state": 0, 
 BATCHES = [{"n_targets_batch": n_targets, "n_alphas_batch": n} for n_targets, n in [(500, 20), (1000, 20), (2000, 5)]]
 
 
-def simulate(n_parcels, n_voxels, widths):
-    """Sets that share some variance, and whose columns are correlated. In a parcel, a third of them have no signal."""
+def simulate(n_parcels, n_voxels, widths, correlated):
+    """Sets whose columns are correlated, and which may share some variance. In a parcel, a third have no signal."""
     rng = np.random.default_rng(0)
     common, sets = rng.standard_normal((N_TRIALS, 4)), {}
     patterns = rng.standard_normal((N_TRIALS, n_parcels * n_voxels))
     for name, width in zip("abc", widths, strict=True):
+        common = common if correlated else rng.standard_normal(common.shape)
         sources = np.hstack([common, rng.standard_normal((N_TRIALS, width))]) / np.sqrt(5 + np.arange(4 + width))
         sets[name] = z_score(sources @ rng.standard_normal((4 + width, width)), slice(None))
         variance = 10 ** rng.uniform(-2.3, -0.3, n_parcels) * (rng.random(n_parcels) > 1 / 3)
@@ -107,10 +108,16 @@ def main():
     parser.add_argument("--voxels", type=int, default=50)
     parser.add_argument("--widths", type=int, nargs=3, default=[16, 64, 512])
     asked = parser.parse_args()
-    patterns, sets = simulate(asked.parcels, asked.voxels, asked.widths)
-    seconds, r_squared = timed(partial(ours, patterns, sets, asked.voxels))
-    theirs = himalaya_seconds(patterns, sets)
-    print(f"CPU time: ours {seconds:.0f} s, himalaya {theirs:.0f} s; {theirs / seconds:.1f} times as fast", flush=True)
+    # The first call loads the kernels.
+    ours(*simulate(2, asked.voxels, [4, 4, 4], True), asked.voxels)
+    theirs = None
+    for correlated in (False, True):
+        patterns, sets = simulate(asked.parcels, asked.voxels, asked.widths, correlated)
+        seconds, r_squared = timed(partial(ours, patterns, sets, asked.voxels))
+        # Its search does the same work whatever the values are.
+        theirs = theirs or himalaya_seconds(patterns, sets)
+        times = f"ours {seconds:.0f} s, himalaya {theirs:.0f} s; {theirs / seconds:.1f} times as fast"
+        print(f"CPU time with {'correlated' if correlated else 'unrelated'} sets: {times}", flush=True)
     sampled = r_squared[:N_SAMPLED]
     accuracies = himalaya_accuracy(patterns[:, : N_SAMPLED * asked.voxels], sets, asked.voxels)
     for unit, own in zip(("voxel", "parcel"), accuracies, strict=True):

@@ -33,6 +33,8 @@ class Design:
     n_driving: int = 0
     heavy_tailed: bool = False
     autocorrelation: float = 0.0
+    #: Whether only the first set, or the control, is autocorrelated.
+    first_only: bool = False
     #: "trials", "film", "searchlight" or "classical".
     kind: str = "trials"
     n_stimuli: int = 80
@@ -53,8 +55,11 @@ class Design:
 
 
 FILM = {"kind": "film", "n_stimuli": 900, "n_runs": 1, "autocorrelation": 0.7, "share": 0.3}
+TIED = {"n_runs": 1, "autocorrelation": 0.7, "first_only": True, "n_participants": 20, "share": 0.3}
 DESIGNS = {
     "Two unrelated sets": Design("unrelated"),
+    "Unrelated; one run, one set autocorrelated": Design("unrelated", **TIED),
+    "Unrelated; two participants, 100 regions": Design("unrelated", n_participants=2, n_regions=100, share=0.3),
     "Two equally good sets": Design("equal"),
     "Equally good, 200 features each": Design("equal", width=200),
     "Equally good, 200 features, heavy-tailed": Design("equal", width=200, heavy_tailed=True),
@@ -74,12 +79,15 @@ DESIGNS = {
     "One of a control's 12 features drives": Design("control", width=12, n_driving=1, share=0.3),
     "One of a control's 200 features drives": Design("control", width=200, n_driving=1, share=0.3),
     "Four of a control's 200 features drive": Design("control", width=200, n_driving=4, share=0.3),
+    "An autocorrelated control; one run": Design("control", **TIED),
     "A control; a film": Design("control", **FILM),
 }
 
 
-def latent(rng, design, width):
-    values = autocorrelated(rng, (design.n_stimuli, width), design.autocorrelation)
+def latent(rng, design, width, is_first=True):
+    values = autocorrelated(
+        rng, (design.n_stimuli, width), design.autocorrelation * (is_first or not design.first_only)
+    )
     # Student's t with 3 degrees of freedom: some stimuli are extreme in all their features.
     return values / np.sqrt(rng.chisquare(3, (len(values), 1))) if design.heavy_tailed else values
 
@@ -87,12 +95,12 @@ def latent(rng, design, width):
 def models(rng, design):
     """The feature sets, the control, what drives regions under the null, and what a real effect adds."""
     if design.null == "control":
-        control, own = latent(rng, design, design.width), latent(rng, design, N_LATENT)
+        control, own = latent(rng, design, design.width), latent(rng, design, N_LATENT, False)
         driving = control[:, : design.n_driving or None]
         mixing = rng.standard_normal((driving.shape[1], N_LATENT))
         features = 0.7 * driving @ (mixing / np.linalg.norm(mixing, axis=0)) + np.sqrt(0.51) * own
         return {"set0": features}, control, [driving], own
-    codes = [latent(rng, design, N_LATENT) for _ in range(design.n_sets)]
+    codes = [latent(rng, design, N_LATENT, number == 0) for number in range(design.n_sets)]
     mixing = rng.standard_normal((N_LATENT, design.width)) / np.sqrt(N_LATENT)
     sets = codes if design.width == N_LATENT else [own @ mixing + latent(rng, design, design.width) for own in codes]
     return {f"set{k}": own for k, own in enumerate(sets)}, None, codes if design.null == "equal" else [], codes[0]

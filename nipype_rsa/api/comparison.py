@@ -1,7 +1,6 @@
 """Which model is best in each region, and how each pair differs."""
 
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -104,8 +103,8 @@ class Comparison:
         profile = self._profile
         title = f"<Comparison: {count(len(profile.models), 'model')}, {count(len(profile.means), self._places.noun)}>"
         table = profile.table(profile.best_first(12)).to_string(max_cols=9, float_format="{:.3g}".format)
-        scope = f"The p-values hold for {self.metadata['HoldsFor']}."
-        return "\n".join([title, profile.verdict(self._places.noun), scope, table, *self.warnings])
+        verdict = profile.verdict(self._places.noun, self.metadata["HoldsFor"])
+        return "\n".join([title, verdict, table, *self.warnings])
 
 
 def compare_models(
@@ -146,13 +145,14 @@ def by_model(members: Sequence[Member]) -> dict[str, Member]:
 
 
 def _participants(results: Any) -> list[dict[str, Member]]:
-    if isinstance(results, Result | str | os.PathLike):
+    if isinstance(results, Result | str) or not isinstance(results, Iterable):
         return [by_model([member_of(results, "results")])]
     is_dict = isinstance(results, Mapping)
-    if is_dict and results and all(isinstance(own, list | tuple) for own in results.values()):
+    given = dict(results if is_dict else enumerate(results))
+    if is_dict and given and all(isinstance(own, list | tuple) for own in given.values()):
         raise InputError("results must have a dict of feature sets for each participant, not a list for each set")
     found: dict[str, Any] = {}
-    for place, own in results.items() if is_dict else enumerate(results):
+    for place, own in given.items():
         owner = f"results[{place!r}]"
         is_several = isinstance(own, Mapping)
         found[str(place)] = (

@@ -13,7 +13,6 @@ from nipype_rsa.api.result import AnalysisResult
 from nipype_rsa.core.errors import InputError, first_few
 from nipype_rsa.core.inference.group_level import GENERAL, NO_INFLUENCE, THESE_STIMULI, too_few_note
 from nipype_rsa.core.inference.rivals import Profile, Rival, Rivals
-from nipype_rsa.core.inference.two_factor import stimulus_factor
 from nipype_rsa.core.options.metrics import COMPARED_METRICS, EFFECT_SIZE, GAINS, MAIN_GAIN, METRICS
 from nipype_rsa.core.options.pairs import Pair
 from nipype_rsa.core.options.steps import GroupOptions, score_columns
@@ -26,6 +25,13 @@ from nipype_rsa.io.derivatives.likeness import (
 )
 from nipype_rsa.io.derivatives.stored import Stored
 from nipype_rsa.io.sources import Source
+
+_NEEDS_DRAWS = (
+    "The models are not tested against each other, as {}, so that each has its own level of chance. Run the "
+    "participant level again with --n-permutations 1000."
+)
+_CENTRED = "Each model's scores are less the mean of its draws, as {}, so that each has its own level of chance."
+_OTHER_PAIRS = "Some models lack pairs, so they are compared on different pairs. Leave out the same pairs of all."
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +83,8 @@ class Contest:
         return LineUp.of(self._firsts, results, self.mesh, self.read_atlases)
 
     def profile(self) -> Profile:
-        return self._rivals(self.names, [self.lead])[self.lead].profile()
+        rivals = self._rivals(self.names, [self.lead])[self.lead]
+        return rivals.profile() if self.holds_for else rivals.untested_profile()
 
     def differences(self, pairs: Sequence[Pair]) -> dict[str, np.ndarray]:
         """The (n_pairs, n_regions) columns of their tables: ``n``, the means, and each measure's other statistics."""
@@ -103,7 +110,10 @@ class Contest:
         return results
 
     @property
-    def holds_for(self) -> str:
+    def holds_for(self) -> str | None:
+        """None if there are no p-values."""
+        if self._uneven_chance and not all(one.null for one in self._everyone):
+            return None
         if not self._over_stimuli:
             return THESE_STIMULI
         return GENERAL if len(self.participants) > 1 else "new stimuli, in this participant"
@@ -115,7 +125,7 @@ class Contest:
     def metadata(self, what: str, model: str = "", having: Sequence[str] = ()) -> dict[str, Any]:
         """For a sidecar. ``having`` are the models that a participant needs in order to count."""
         key = self._first.key.of_contest(what, model)
-        metadata = key.metadata() | {"Sources": [], "HoldsFor": self.holds_for}
+        metadata: dict[str, Any] = key.metadata() | {"Sources": [], "HoldsFor": self.holds_for}
         if len(self.participants) > 1:
             labelled = zip(labels_of(self._firsts), self.participants, strict=True)
             metadata["Participants"] = [label for label, own in labelled if all(name in own for name in having)]
@@ -125,8 +135,12 @@ class Contest:
         notes = list(self.line_up.notes)
         if self.options.group_test == "both" and not self._over_stimuli:
             notes.append(NO_INFLUENCE.format("the p-values and intervals hold"))
-        if self.line_up.enhance or not self._over_stimuli:
-            notes += too_few_note(len(self.participants), two_sided=True)
+        if cause := self._uneven_chance:
+            notes.append((_CENTRED if self.holds_for else _NEEDS_DRAWS).format(cause))
+        if any(_has_uneven_pairs(one.settings) for one in self._everyone):
+            notes.append(_OTHER_PAIRS)
+        if self.holds_for and (self.line_up.enhance or not self._over_stimuli):
+            notes += too_few_note(len(self.participants), two_sided=True, by_t=self._over_stimuli)
         for name in self.names:
             members = [own[name] for own in self.participants if name in own]
             if len(members) < len(self.participants):
@@ -160,8 +174,21 @@ class Contest:
             )
         return self.options.group_test == "both" and not lacking
 
+    @cached_property
+    def _uneven_chance(self) -> str | None:
+        """Why classical models that explain nothing would still differ in their scores, if they would."""
+        if not self._is_classical:
+            return None
+        if "cosine" in self._first.settings["rsa_method"]:
+            return "cosines count the mean distance"
+        if "control" in self._first.settings:
+            return "distances may follow a control in a curve"
+        if any(one.settings.get("models_follow_order") for one in self._everyone):
+            return "neighbouring trials share noise and are alike in a model"
+        return None
+
     def _is_tested(self, measure: str) -> bool:
-        return self._is_classical or measure in (*COMPARED_METRICS, *GAINS)
+        return bool(self.holds_for) and (self._is_classical or measure in (*COMPARED_METRICS, *GAINS))
 
     def _column(self, model: str, measure: str) -> str:
         return score_columns([model], self._first.settings["rsa_method"])[0] if self._is_classical else measure
@@ -169,16 +196,26 @@ class Contest:
     def _rivals(self, names: Sequence[str], measures: Sequence[str]) -> dict[str, Rivals]:
         """By measure. Files are read a model at a time, and only the maps that are needed."""
         models: dict[str, dict[str, Rival]] = {measure: {} for measure in measures}
+        centred, cohort = bool(self._uneven_chance and self.holds_for), self.line_up.cohort
         for name in names:
             columns = [self._column(name, measure) for measure in measures]
-            results = {place: _loaded(own[name], columns) for place, own in enumerate(self.participants) if name in own}
+            members = {place: own[name] for place, own in enumerate(self.participants) if name in own}
+            results = {place: _loaded(one, columns) for place, one in members.items()}
             for measure, column in zip(measures, columns, strict=True):
-                models[measure][name] = Rival.of(self.line_up.cohort, results, column)
-        seed, settings = self._first.settings["random_seed"], [one.settings for one in self._everyone]
+                models[measure][name] = Rival.of(cohort, results, column, measure, centred)
+        seed = self._first.settings["random_seed"]
         return {
-            measure: Rivals(own, self._over_stimuli, stimulus_factor(settings, measure), seed)
-            for measure, own in models.items()
+            measure: Rivals(own, self._over_stimuli, seed, self._chance(measure)) for measure, own in models.items()
         }
+
+    def _chance(self, measure: str) -> float | None:
+        """A negative correlation with a model RDM is a finding, but a prediction below chance is none."""
+        return None if self._is_classical else (measure in METRICS and METRICS[measure].chance) or 0.0
+
+
+def _has_uneven_pairs(settings: Mapping[str, Any]) -> bool:
+    counts = settings.get("model_pairs", {})
+    return len({counts.get(name) for name in settings.get("models", ())}) > 1
 
 
 def _loaded(member: Member, columns: Sequence[str]) -> Result:

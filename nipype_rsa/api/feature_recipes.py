@@ -170,7 +170,7 @@ class FeatureRecipe(Recipe):
         analysis.shared = panel.shared
         settings = own.settings(splitter, self.options)
         settings |= {"n_features": design.features.shape[1], "n_trials": len(trials)}
-        settings |= inflation_setting(panel.inflations)
+        settings |= inflation_setting(panel.inflation.get(own, 1))
         return PreparedFeatures(
             analysis=analysis,
             trials=trials,

@@ -17,6 +17,7 @@ from nipype_rsa.core.design.rows import StimulusRows, Trials
 from nipype_rsa.core.design.splitter import Splitter
 from nipype_rsa.core.errors import blame, first_few
 from nipype_rsa.core.labels import Labels, group_means
+from nipype_rsa.core.numeric.scaling import has_spikes
 from nipype_rsa.core.numeric.similarity import principal_coordinates, similarity_features
 from nipype_rsa.core.options.steps import FoldOptions, PermutationOptions, TrialModel
 from nipype_rsa.io.patterns.trial_tables import TrialTable
@@ -38,8 +39,9 @@ class FeatureSet:
         return "" if self.stimulus_column else self._header[0]
 
     def columns_in(self, trials: TrialTable) -> tuple[str, ...]:
+        id_name = self.id_name()
         with blame(trials.source):
-            return tuple(stimulus_columns(trials.table, self.stimulus_column, self.id_name()))
+            return tuple(stimulus_columns(trials.table, self.stimulus_column, id_name))
 
     def splitter(self, trials: TrialTable, options: Mapping[str, Any]) -> Splitter:
         """As the trials alone call for."""
@@ -52,7 +54,9 @@ class FeatureSet:
         own = trials.stimuli if columns == tuple(trials.stimulus_columns) else trials.labels_by(columns)
         with blame(self.source):
             features, kind = self._read(open_stimulus_table(self.source, self.stimulus_column), own.names.tolist())
-            return kind(_by_row(features, own, splitter), splitter)
+            design = kind(_by_row(features, own, splitter), splitter)
+        is_scaled = options.get("feature_standardize", design.default_standardize) == "scale"
+        return design.scaled_once() if is_scaled and has_spikes(features.to_numpy(), len(features) // 4) else design
 
     def settings(self, splitter: Splitter, options: Mapping[str, Any]) -> dict[str, Any]:
         return splitter.settings()

@@ -22,6 +22,10 @@ from nipype_rsa.io.patterns.trial_tables import TrialTable
 
 #: The most that is kept from one feature set to the next: of features, and again of whitened patterns.
 KEPT_BYTES = 2**28
+_SPANS_ALL = (
+    "Gains are over as many features as there are stimuli, which could be mixed to give any others. So a gain shows "
+    "better predictions from this many stimuli, and not that the features hold something that those lack."
+)
 
 
 class Panel:
@@ -44,10 +48,13 @@ class Panel:
         self._dealt = self.splitter = members[0].splitter(trials, options)
         self._pair_strata: np.ndarray | None = None
         #: Of each set: how many times more its scores vary than over independent stimuli.
-        self.inflations: list[float] = []
+        self.inflation: dict[FeatureSet, float] = {}
         self._notes: dict[FeatureSet, list[str]] = {}
         self._choose_folds(list(dict.fromkeys([*members, *joint, *controls])))
-        self.notes_on_controls = [note for one in controls for note in one.notes()]
+        self._controls, self._widths = (
+            controls,
+            {one: self._as_dealt(one).features.shape[1] for one in [*controls, *joint]},
+        )
         self._repeats: tuple[Any, dict[str, np.ndarray]] | None = None
         self.gains: Gains | None = None
         if controls or joint:
@@ -56,15 +63,17 @@ class Panel:
 
     @property
     def depends_on_features(self) -> bool:
-        """Whether a set might get other folds, or another test, without the others."""
-        return self.splitter is not self._dealt or self._pair_strata is not None or max(self.inflations, default=1) > 1
+        """Whether a set might get other folds or RDM pairs without the others."""
+        return self.splitter is not self._dealt or self._pair_strata is not None
 
     def design(self, one: FeatureSet) -> Design:
         design = self._as_dealt(one)
         return design if isinstance(one, FilmSet) else design.with_folds(self.splitter, self._pair_strata)
 
     def notes(self, one: FeatureSet) -> list[str]:
-        return self._notes[one] + self.notes_on_controls
+        notes = self._notes[one] + [note for control in self._controls for note in control.notes()]
+        n_beside = sum(width for other, width in self._widths.items() if other is not one)
+        return notes + ([_SPANS_ALL] if n_beside >= self.splitter.rows.units.n_distinct - 1 else [])
 
     def place_in_joint(self, one: FeatureSet) -> int | None:
         return self._joint.index(one) if self._joint else None
@@ -87,12 +96,14 @@ class Panel:
         for one in sets:
             with problems.collect():
                 design = self._as_dealt(one)
+                if not np.ptp(design.features, axis=0).any():
+                    raise InputError(f"{one.source}: all features are constant, so they can predict nothing")
                 self._notes[one] = one.notes()
                 if not isinstance(one, FilmSet):
                     scale = self._options.get("feature_standardize", design.default_standardize) == "scale"
                     order = FeatureOrder(design, scale)
                     self._notes[one] = order.warnings() + self._notes[one]
-                    self.inflations.append(order.variance_inflation())
+                    self.inflation[one] = order.variance_inflation()
                     if leader is None or order.strength_of_ties > leader.strength_of_ties:
                         leader = order
         if problems:

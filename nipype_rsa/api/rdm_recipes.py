@@ -92,8 +92,11 @@ class RSARecipe(Recipe):
                 distances = distances_across_runs(trials, self.options)
                 analysis = StandardRSA(distances, models, method, self.test, onsets, control)
         schedule = Schedule(conditions.codes, trials.runs.codes, onsets)
-        inflations = (variance_inflation(cosines_of_distances(own.to_numpy()), schedule) for own in models.values())
-        settings = {"feature_distance": options.feature_distance} | inflation_setting(inflations)
+        inflation = max(variance_inflation(cosines_of_distances(own.to_numpy()), schedule) for own in models.values())
+        settings = {"feature_distance": options.feature_distance} | inflation_setting(inflation)
+        # Otherwise pairs within a run are left out, and with them all neighbours.
+        compares_neighbours = trials.runs.n_distinct == 1 or conditions.n_distinct < len(trials)
+        settings |= {"models_follow_order": True} if inflation > 1 and compares_neighbours else {}
         return _PreparedRSA(analysis, trials, conditions.names, settings, notes)
 
     def compare_file(self, path: Path) -> AnalysisResult:

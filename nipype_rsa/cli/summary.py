@@ -126,7 +126,7 @@ def _result_lines(stored: Sequence[Stored], prefix: str) -> Iterator[str]:
         yield from _analysis_lines(one, prefix, is_brief=n_sets[one.key._replace(model="")] > FEW_MODELS)
     for one in profiles(stored):
         profile = ModelProfile.read(one)
-        yield f"\n{prefix}{one.key.title}: {profile.verdict(one.places.noun)}"
+        yield f"\n{prefix}{one.key.title}: {profile.verdict(one.places.noun, one.metadata['HoldsFor'])}"
         if one.places.are_listed:
             yield from _table_lines(profile_table(profile, with_scores=len(profile.models) <= FEW_MODELS), "region")
 

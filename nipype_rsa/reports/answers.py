@@ -53,8 +53,7 @@ def answer(one: Stored, analyses: Sequence[Stored], mesh: Path | None, cohort: C
 def side_by_side(one: Stored) -> Card:
     """The card of a profile."""
     profile = ModelProfile.read(one)
-    lines = [profile.verdict(one.places.noun), f"The p-values hold for {one.metadata['HoldsFor']}."]
-    card = Card(one.key.title, lines)
+    card = Card(one.key.title, [profile.verdict(one.places.noun, one.metadata["HoldsFor"])])
     if not one.places.are_listed:
         n_best = np.bincount(profile.best, minlength=len(profile.models))
         card.table = pd.DataFrame(

@@ -186,7 +186,7 @@ def _comparisons(one: Stored) -> Iterator[str]:
     corrected = "corrected over the regions and the pairs of models"
     if one.metadata["HoldsFor"] == THESE_STIMULI:
         yield f"Models were compared by two-sided sign flips of their paired differences, {corrected}."
-    else:
+    elif one.metadata["HoldsFor"]:
         yield f"Models were compared by two-sided tests of their differences, {corrected}."
         yield _TWO_FACTOR
 

@@ -76,8 +76,8 @@ def test_folds_that_one_set_needs_serve_all(rng, sets):
         assert {result.settings["folds"] for result in together.values()} == {alone["slow"].settings["folds"]}
         assert nr.compare_models(together).profile.loc[2, "best_model"] == "meaning"
     # (1 + r)/(1 − r), with r between the features' autocorrelation and its square.
-    assert 3.5 < together["rate"].settings["variance_inflation"] < 9
-    assert "variance_inflation" not in alone["meaning"].settings
+    assert 3.5 < together["slow"].settings["variance_inflation"] < 9
+    assert "variance_inflation" not in together["meaning"].settings
 
 
 def test_every_set_that_lacks_stimuli_is_named_before_any_is_fitted(rng, sets):
@@ -272,3 +272,52 @@ def test_differences_hold_their_level_where_simpler_tests_do_not(name):
     rates = simulation.rates(design, *simulation.simulate(design, 30))
     assert rates["group"].max() <= 0.1 and rates["alone"].max() <= 0.1 and rates["power"].max() > 0.2
     assert rates["flips"].min() > 0.2
+
+
+def test_copies_of_many_of_a_wide_controls_columns_gain_nothing(rng):
+    control = rng.normal(size=(N, 500))
+    patterns = control[:, :30] @ rng.normal(size=(30, 60)) + rng.normal(size=(N, 60))
+    result = nr.analyze(patterns, TRIALS, table(-2 * control[:, :30]), ATLAS, control=table(control), **QUICK)
+    assert (result.scores[GAIN] == 0).all() and any("as many features as" in note for note in result.warnings)
+
+
+def test_a_constant_control_is_named(rng, sets):
+    with pytest.raises(nr.InputError, match=r"^control: all features are constant"):
+        nr.analyze(patterns_of(rng, sets), TRIALS, sets["rate"], control=0 * sets["rate"])
+
+
+def test_a_rare_feature_with_a_trace_elsewhere_does_not_blow_up_the_predictions(rng, sets):
+    patterns, rare = patterns_of(rng, sets), np.zeros(N)
+    rare[[3, 100]] = 1, 1e-5
+    plain, spiked = (
+        nr.analyze(patterns, TRIALS, own, ATLAS, **QUICK) for own in (sets["rate"], sets["rate"].assign(rare=rare))
+    )
+    np.testing.assert_allclose(spiked.scores["r_squared"], plain.scores["r_squared"], atol=0.02)
+    film = pd.DataFrame({"time": np.arange(600), "loud": rng.normal(size=600), "door": 0.0})
+    for second in range(100, 120, 2):
+        features = film.assign(door=1.0 * (film["time"] == second))
+        result = nr.analyze_time_series(
+            rng.normal(100, 1, (300, 20)), features, repetition_time=2, start_time=0, **QUICK
+        )
+        assert result.scores["r_squared"].item() > -0.1
+
+
+@pytest.mark.parametrize("cause", ["cosines", "neighbouring trials"])
+def test_classical_models_are_compared_about_their_own_levels_of_chance(rng, cause):
+    if cause == "cosines":
+        first, options, trials = rng.normal(size=(N, 50)), {"rsa_method": "cosine"}, TRIALS
+    else:
+        first, options, trials = lfilter([1], [1, -0.8], rng.normal(size=(N, 3)), axis=0), {}, TRIALS.assign(run=1)
+    options |= {"features": {"a": table(first), "b": table(rng.normal(size=(N, 3)))}, "feature_distance": "euclidean"}
+    noise = lfilter([1], [1, -0.6], rng.normal(size=(8, N, 60)), axis=1)
+    without, drawn = (
+        nr.compare_models([nr.analyze_rdms(own, trials, atlas=ATLAS, n_permutations=n, **options) for own in noise])
+        for n in (0, 99)
+    )
+    (raw, *_), (centred, *_) = (
+        one.differences.filter(regex="^(cosine|spearman)").T.to_numpy() for one in (without, drawn)
+    )
+    assert without.metadata["HoldsFor"] is None and without.differences.filter(regex="^p").empty
+    assert cause in without.warnings[0] and "There was no test" in repr(without)
+    assert (raw > 0.01).all() and np.abs(centred).mean() < raw.mean() / 2
+    assert (drawn.differences.filter(like="pfwe_") > 0.05).all(axis=None)

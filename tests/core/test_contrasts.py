@@ -26,11 +26,13 @@ def cells(rng, n_regions, n_participants, effect=0.0):
 def rival(table):
     influence = (table - table.mean(axis=2, keepdims=True)) / N_GROUPS
     rows = np.arange(len(table))
-    return Rival(table.mean(axis=2), {place: Draws(influence[:, place], rows) for place in range(table.shape[1])})
+    return Rival(
+        table.mean(axis=2), {place: Draws(influence[:, place], rows) for place in range(table.shape[1])}, FACTOR
+    )
 
 
 def contrast(table):
-    scores, influence, _ = rival(table)
+    scores, influence, *_ = rival(table)
     return Contrast(scores, Agreement.of(one.read() for one in influence.values()), FACTOR)
 
 
@@ -42,7 +44,9 @@ def slow_error(table):
         return np.sqrt(factor) * stats.sem(by_group)
     residuals = table - by_participant[:, None] - by_group + table.mean()
     interaction = (residuals**2).sum() / ((n - 1) * (N_GROUPS - 1)) / table.size
-    return np.sqrt(stats.sem(by_participant) ** 2 + factor * max(stats.sem(by_group) ** 2 - interaction, 0))
+    return np.sqrt(
+        max(stats.sem(by_participant) ** 2, interaction) + factor * max(stats.sem(by_group) ** 2 - interaction, 0)
+    )
 
 
 @pytest.mark.parametrize("n", [1, 3, 8, 30])
@@ -59,7 +63,7 @@ def test_intervals_and_p_values_are_those_of_the_two_factor_t(rng, n):
 def test_family_wise_p_values_come_from_the_largest_t_over_regions_and_pairs(rng):
     tables = {name: cells(rng, 5, 7, effect) for name, effect in zip("abc", (0, 1, 3.5), strict=True)}
     pairs = list(combinations(tables, 2))
-    found = Rivals({name: rival(table) for name, table in tables.items()}, True, FACTOR, 3).tested(pairs)
+    found = Rivals({name: rival(table) for name, table in tables.items()}, True, 3).tested(pairs)
     differences = np.concatenate([tables[first] - tables[second] for first, second in pairs])
     t = np.abs([own.mean() / slow_error(own) for own in differences])
     by_flips = []
@@ -77,7 +81,7 @@ def test_family_wise_p_values_come_from_the_largest_t_over_regions_and_pairs(rng
 
 def test_with_the_stimuli_fixed_p_values_are_of_sign_flips(rng):
     tables = {"a": cells(rng, 4, 7, 1), "b": cells(rng, 4, 7)}
-    found = Rivals({name: rival(table) for name, table in tables.items()}, False, FACTOR, 0).tested([("a", "b")])
+    found = Rivals({name: rival(table) for name, table in tables.items()}, False, 0).tested([("a", "b")])
     differences = (tables["a"] - tables["b"]).mean(axis=2)
     expected = stats.permutation_test((differences,), np.mean, permutation_type="samples", axis=1).pvalue
     np.testing.assert_allclose(found["p_"][0], expected)
@@ -85,7 +89,7 @@ def test_with_the_stimuli_fixed_p_values_are_of_sign_flips(rng):
 
 def test_scores_that_are_equal_but_for_rounding_do_not_differ(rng):
     table = cells(rng, 5, 8)
-    found = Rivals({"a": rival(table), "b": rival(table + 1e-12)}, True, FACTOR, 0).tested([("a", "b")])
+    found = Rivals({"a": rival(table), "b": rival(table + 1e-12)}, True, 0).tested([("a", "b")])
     assert found["p_"].min() > 0.99
 
 
@@ -97,14 +101,34 @@ def test_the_profile_agrees_with_the_tests_of_pairs_however_it_is_read(rng, monk
         table[3] = np.nan
     tables["c"][5, :2] = np.nan
     contest, pairs = (
-        Rivals({name: rival(own) for name, own in tables.items()}, True, FACTOR, 0),
+        Rivals({name: rival(own) for name, own in tables.items()}, True, 0),
         list(combinations("abcd", 2)),
     )
     differs = dict(zip(map(frozenset, pairs), contest.tested(pairs)["pfwe_"] <= 0.05, strict=True))
     means, best, is_tied = contest.profile()
     assert best[3] == -1 and not is_tied[3].any() and 11 < is_tied.sum() < 44
     for region in set(range(12)) - {3}:
-        np.testing.assert_allclose(means[region], [np.nanmean(table[region]) for table in tables.values()])
+        complete = slice(2 * (region == 5), None)
+        np.testing.assert_allclose(means[region], [table[region, complete].mean() for table in tables.values()])
         leader = "abcd"[means[region].argmax()]
         expected = [name == leader or not differs[frozenset((name, leader))][region] for name in "abcd"]
         assert best[region] == means[region].argmax() and is_tied[region].tolist() == expected
+
+
+def test_two_participants_with_the_same_difference_prove_nothing(rng):
+    table = rng.normal(size=(1, 2, N_GROUPS))
+    table[0, 1] = -table[0, 0] + 2 * table[0, 0].mean()
+    assert above_zero(contrast(table + 0.1 - table.mean()), seed=0)["p_"] > 0.1
+
+
+def test_neither_of_two_models_below_chance_is_the_better(rng):
+    models = {"a": rival(cells(rng, 3, 9, np.array([-9, 0, 9])[:, None, None])), "b": rival(cells(rng, 3, 9, -20))}
+    found = Rivals(models, True, 0, chance=0.0).tested([("a", "b")])
+    assert (found["ci_low_"] > 5).all() and (found["pfwe_"][0] <= 0.05).tolist() == [False, False, True]
+
+
+def test_a_model_is_not_best_for_having_better_participants(rng):
+    tables = {"a": cells(rng, 3, 30, 6), "b": cells(rng, 3, 30)}
+    tables["a"][:, 10:], tables["b"][:, 10:] = np.nan, tables["b"][:, 10:] + 20
+    _, best, is_tied = Rivals({name: rival(table) for name, table in tables.items()}, True, 0).profile()
+    assert (best == 0).all() and not is_tied[:, 1].any()

@@ -56,6 +56,13 @@ class Design:
     def n_rows(self) -> int:
         return len(self.features)
 
+    def scaled_once(self) -> Self:
+        """With the features scaled over all rows, and not in each training set."""
+        design, spreads = copy(self), self.features.std(axis=0, ddof=1)
+        design.features = self.features / np.where(np.ptp(self.features, axis=0) > 0, spreads, 1)
+        design.is_scaled = True
+        return design
+
     def with_folds(self, splitter: Splitter, pair_strata: np.ndarray | None) -> Self:
         """The same features, for another splitter of the same rows."""
         splitter.check()

@@ -11,7 +11,7 @@ from nipype_rsa.core.design.splitter import Fold, Splitter
 from nipype_rsa.core.errors import InputError
 from nipype_rsa.core.labels import group_means, in_order_seen
 from nipype_rsa.core.numeric.pairs import all_pairs
-from nipype_rsa.core.numeric.scaling import standardize
+from nipype_rsa.core.numeric.scaling import has_spikes, standardize
 from nipype_rsa.core.trials.delays import TimedFeatures, delayed
 
 _N_ROTATIONS = 40
@@ -38,8 +38,8 @@ class FilmDesign(Design):
         features = _responses(rows, samples, hrf, lags)
         if confounds.any():
             features = _cleaned(features, rows, confounds)
-        # Both steps leave traces of a rare feature where it was absent. Z-scoring those folds would blow them up.
-        self.is_scaled = scale and bool(rows.n_films > 1 or confounds.any())
+        # Each step leaves traces of a rare feature where it was absent. Z-scoring those folds would blow them up.
+        self.is_scaled = scale and bool(rows.n_films > 1 or confounds.any() or has_spikes(features, len(features) // 2))
         sizes = np.max([np.abs(own.values).max(axis=0) for own in samples.values()], axis=0)
         spreads = features.std(axis=0, ddof=1)
         is_constant = spreads <= 1e-12 * np.tile(sizes, len(lags) or 1)

@@ -5,12 +5,14 @@ What is removed is a linear function of the other sets, so all of them together 
 """
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
 from nipype_rsa.core.design.feature_design import Design
 from nipype_rsa.core.design.splitter import Fold
 from nipype_rsa.core.encoding.basis import decompose
+from nipype_rsa.core.inference.group_statistics import unit_rows
 from nipype_rsa.core.numeric.scaling import standardize
 from nipype_rsa.core.options.model import FeatureModel
 
@@ -20,8 +22,9 @@ _N_CHOSEN = (1, 2, 4, 8, 16)
 _PENALTIES = 10.0 ** np.arange(-7, 1.5, 0.5)
 _MAX_FOLDS = 5
 _MAX_DIRECTIONS = 50
-# Shares of the features' variance: the least held-out prediction that counts, and the least that may remain.
-_PREDICTED, _REMAINING = 0.01, 1e-8
+_MAX_PAIRS = 10**8
+# Shares of the features' variance: what a twin explains, the least prediction that counts, and the least remainder.
+_TWIN, _PREDICTED, _REMAINING = 0.25, 0.01, 1e-8
 
 
 def beyond(design: Design, others: Sequence[Design], model: FeatureModel) -> Design | None:
@@ -29,8 +32,13 @@ def beyond(design: Design, others: Sequence[Design], model: FeatureModel) -> Des
     features = remainder = _standardized(design, model)
     predictors = np.vstack([own / np.linalg.norm(own) for own in (_standardized(other, model) for other in others)])
     folds = design.folds[:: -(-len(design.folds) // _MAX_FOLDS)] if len(design.folds[0].test) > 2 else design.folds
-    for sizes in ([size for size in _N_CHOSEN if size < len(predictors)], [len(predictors)]):
-        remainder = _less_prediction(remainder, predictors, sizes, folds)
+    steps = (
+        partial(_less_twins, n_stimuli=design.rows.units.n_distinct),
+        partial(_less_prediction, sizes=[size for size in _N_CHOSEN if size < len(predictors)], folds=folds),
+        partial(_less_prediction, sizes=[len(predictors)], folds=folds),
+    )
+    for step in steps:
+        remainder = step(remainder, predictors)
         is_left = (remainder**2).sum(axis=1) > _REMAINING * (features**2).sum(axis=1)
         if not is_left.any():
             return None
@@ -46,6 +54,23 @@ def _standardized(design: Design, model: FeatureModel) -> np.ndarray:
     z_scores, scaling = standardize(np.ascontiguousarray(design.features.T), np.arange(design.n_rows))
     is_scaled = (model.feature_standardize or design.default_standardize) == "scale"
     return (z_scores if is_scaled else z_scores * scaling.sd[:, None])[scaling.sd > 0]
+
+
+def _less_twins(features: np.ndarray, predictors: np.ndarray, n_stimuli: int) -> np.ndarray:
+    """Each feature less the one predictor that it is nearly a copy of, if it has one."""
+    if len(features) * len(predictors) > _MAX_PAIRS:
+        return features
+    unit, remainder = unit_rows(predictors), features
+    # With few stimuli, some of many pairs are close by chance.
+    by_chance = 1 - np.exp(-(2 * np.log(len(features) * len(predictors)) + 10) / max(n_stimuli - 2, 1))
+    for rows in np.array_split(np.arange(len(features)), 1 + len(features) * len(predictors) // 2**22):
+        products = features[rows] @ unit.T
+        twins = np.abs(products).argmax(axis=1)
+        weights = products[np.arange(len(rows)), twins]
+        if (has_one := weights**2 > max(by_chance, _TWIN) * (features[rows] ** 2).sum(axis=1)).any():
+            remainder = remainder.copy() if remainder is features else remainder
+            remainder[rows[has_one]] -= weights[has_one, None] * unit[twins[has_one]]
+    return remainder
 
 
 def _less_prediction(

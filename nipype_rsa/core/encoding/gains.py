@@ -8,9 +8,9 @@ import numpy as np
 from nipype_rsa.core.design.feature_design import Design
 from nipype_rsa.core.encoding.banded import BandedRSA, BandedScores
 from nipype_rsa.core.encoding.beyond import beyond
-from nipype_rsa.core.inference.contrasts import Contrast, above_zero
+from nipype_rsa.core.inference.contrasts import above_zero, gain_contrast
 from nipype_rsa.core.inference.procedure import Cost
-from nipype_rsa.core.inference.two_factor import Agreement, stimulus_factor
+from nipype_rsa.core.inference.two_factor import Agreement
 from nipype_rsa.core.numeric.workers import Workers
 from nipype_rsa.core.options.metrics import COMPARED_METRICS, GAINS
 from nipype_rsa.core.options.model import FeatureModel
@@ -79,7 +79,7 @@ def gain_statistics(result: Result) -> Columns:
     columns: Columns = {}
     for name in GAINS:
         agreement = Agreement.of([np.asarray(result.influence[name])])
-        contrast = Contrast(result.scores[[name]].to_numpy(), agreement, stimulus_factor([result.settings], name))
+        contrast = gain_contrast(name, lambda column: result.scores[[column]].to_numpy(), agreement, [result.settings])
         statistics = contrast.described() | above_zero(contrast, result.settings["random_seed"])
         columns |= {prefix + name: values for prefix, values in statistics.items() if prefix}
     return columns

@@ -4,7 +4,8 @@ A difference is tested by t, with the variance of `two_factor`. Family-wise p-va
 all tests under sign flips: of the participants, and of the groups of stimuli. The larger of the two p-values counts.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import stdtr
@@ -13,6 +14,7 @@ from nipype_rsa.core.inference import two_factor
 from nipype_rsa.core.inference.group_statistics import MAX_FLIPS, describe, flipped_signs, unit_rows
 from nipype_rsa.core.inference.p_values import Enhance, false_discovery, moments, region_blocks
 from nipype_rsa.core.inference.two_factor import Agreement, Variance
+from nipype_rsa.core.options.metrics import METRICS
 
 #: Of each factor, when both are flipped.
 N_FLIPS = 1024
@@ -28,6 +30,8 @@ class Contrast(NamedTuple):
     agreement: Agreement | None
     #: The `two_factor.stimulus_factor`.
     factor: float
+    #: What is tested in place of the mean difference, if anything: see `beyond_chance`.
+    tested: np.ndarray | None = None
 
     @property
     def mean(self) -> np.ndarray:
@@ -41,7 +45,12 @@ class Contrast(NamedTuple):
         factor = self.factor * (n_groups / (n_groups - 2)) ** 2
         if self.values.shape[1] == 1:
             return two_factor.over_stimuli(self.agreement, factor)
-        return two_factor.over_both(self.values, self.agreement, factor)
+        variance, freedom = two_factor.over_both(self.values, self.agreement, factor)
+        # A few participants may have the very same rank, but cannot vary less than their stimuli make them.
+        too_little = (
+            two_factor.of_interaction(self.values, self.agreement) - two_factor.over_participants(self.values)[0]
+        )
+        return Variance(variance + np.maximum(too_little, 0), freedom)
 
     def described(self) -> dict[str, np.ndarray]:
         return describe(self.values, self.variance())
@@ -82,7 +91,9 @@ class Family:
 
     def add(self, contrast: Contrast) -> Tested:
         factors, (variance, freedom) = contrast.terms(), contrast.variance()
-        t, is_fixed = contrast.mean / np.sqrt(variance + _LEAST_ERROR**2), contrast.agreement is None
+        is_fixed = contrast.agreement is None
+        mean = contrast.mean if is_fixed or contrast.tested is None else contrast.tested
+        t = mean / np.sqrt(variance + _LEAST_ERROR**2)
         if not self._signs:
             n_flips = MAX_FLIPS if is_fixed else N_FLIPS
             self._signs = [flipped_signs(terms.shape[1], self._seed, n_flips).astype(np.float32) for terms in factors]
@@ -138,6 +149,24 @@ class Family:
             for block in region_blocks(len(unit), signs.shape[1])
         ]
         return (1 + np.concatenate(n_as_large)) / (1 + signs.shape[1])
+
+
+def beyond_chance(differences: np.ndarray, of_second: np.ndarray, chance: float) -> np.ndarray:
+    """The mean of first minus second, given the second's scores, with a mean below chance counted as chance.
+
+    Features that predict nothing fall short of chance by more or less, and that makes neither of two the better.
+    """
+    second = moments(np.where(np.isnan(differences), np.nan, of_second))[0]
+    return np.maximum(second + moments(differences)[0], chance) - np.maximum(second, chance)
+
+
+def gain_contrast(
+    name: str, scores: Callable[[str], np.ndarray], agreement: Agreement | None, settings: Iterable[Mapping[str, Any]]
+) -> Contrast:
+    """``scores`` gives the (n_regions, n_participants) values of a column."""
+    metric = name.removeprefix("gain_")
+    tested = beyond_chance(scores(name), scores(f"baseline_{metric}"), METRICS[metric].chance or 0.0)
+    return Contrast(scores(name), agreement, two_factor.stimulus_factor(settings, name), tested)
 
 
 def above_zero(contrast: Contrast, seed: int, enhance: Enhance | None = None) -> dict[str, np.ndarray]:

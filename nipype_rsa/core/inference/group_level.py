@@ -10,7 +10,7 @@ import pandas as pd
 from nipype_rsa.core.inference import group_statistics as group
 from nipype_rsa.core.inference import two_factor
 from nipype_rsa.core.inference.cohort import Cohort
-from nipype_rsa.core.inference.contrasts import Contrast, above_zero
+from nipype_rsa.core.inference.contrasts import above_zero, gain_contrast
 from nipype_rsa.core.inference.p_values import ALPHA, Enhance, moments
 from nipype_rsa.core.inference.two_factor import Agreement
 from nipype_rsa.core.inference.widening import variance_across_teams, widen
@@ -108,7 +108,7 @@ class Tester:
         )
         agreement = Agreement.of(one.read() for one in influence) if influence else None
         if name in GAINS:
-            contrast = Contrast(scores, agreement, two_factor.stimulus_factor(settings, name))
+            contrast = gain_contrast(name, cohort.scores, agreement, settings)
             return contrast.described() | above_zero(contrast, self.seed, self.enhance)
         if agreement is None:
             variance = two_factor.over_participants(scores)
@@ -162,11 +162,12 @@ class Tester:
         return pd.concat([self.cohort.regions, pd.DataFrame(columns, self.cohort.regions.index)], axis=1)
 
     def _result(self, table: pd.DataFrame, n: int, holds_for: str | None, *notes: str) -> GroupTable:
-        # The test of gains is by t, which any number of participants can pass.
-        only_flips = holds_for and (MAIN_GAIN not in self.cohort.measures or self.enhance or not self.over_stimuli)
-        return GroupTable(table, holds_for, [*notes, *(too_few_note(n) if only_flips else ())])
+        by_t = MAIN_GAIN in self.cohort.measures and self.over_stimuli
+        too_few = too_few_note(n, by_t=by_t) if holds_for and (self.enhance or not by_t) else []
+        return GroupTable(table, holds_for, [*notes, *too_few])
 
 
-def too_few_note(n_participants: int, two_sided: bool = False) -> list[str]:
-    least = group.least_p(n_participants, two_sided)
-    return [f"With {n_participants} participants, no p-value can be below {least:.3g}."] if least > ALPHA else []
+def too_few_note(n_participants: int, two_sided: bool = False, by_t: bool = False) -> list[str]:
+    """In a test by t, only TFCE is held back by the number of sign flips."""
+    least, which = group.least_p(n_participants, two_sided), "p-value of TFCE" if by_t else "p-value"
+    return [f"With {n_participants} participants, no {which} can be below {least:.3g}."] if least > ALPHA else []

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nipype_rsa.core.inference.cohort import Cohort
-from nipype_rsa.core.inference.contrasts import Contrast, Family, Tested
+from nipype_rsa.core.inference.contrasts import Contrast, Family, Tested, beyond_chance
 from nipype_rsa.core.inference.group_statistics import Draws
-from nipype_rsa.core.inference.p_values import ALPHA, Enhance, moments
-from nipype_rsa.core.inference.two_factor import Agreement
+from nipype_rsa.core.inference.p_values import ALPHA, Enhance, moments, region_blocks
+from nipype_rsa.core.inference.two_factor import Agreement, stimulus_factor
 from nipype_rsa.core.labels import N_STIMULUS_GROUPS
 from nipype_rsa.core.options.pairs import Pair
 from nipype_rsa.core.results import Result
@@ -25,19 +25,24 @@ class Rival(NamedTuple):
 
     scores: np.ndarray
     influence: dict[int, Draws]
+    #: The `two_factor.stimulus_factor` of its differences from others.
+    factor: float
     #: Once it is loaded: everyone's influence, (n_participants, n_regions, n_groups), with NaN for those who lack it.
     stacked: np.ndarray | None = None
 
     @classmethod
-    def of(cls, cohort: Cohort, results: Mapping[int, Result], column: str) -> "Rival":
-        """``results`` are of some of the cohort's members, by their place, in the regions that it has for them."""
+    def of(cls, cohort: Cohort, results: Mapping[int, Result], column: str, measure: str, centred: bool) -> "Rival":
+        """``results`` are of some of the cohort's members, by their place. ``centred`` takes off the draws' mean."""
         scores, influence = np.full((len(cohort.regions), len(cohort.members)), np.nan), {}
         for place, result in results.items():
-            rows = cohort.rows_among(place, result.scores.index)
-            scores[rows >= 0, place] = result.scores[column].to_numpy()[rows[rows >= 0]]
+            rows, own = cohort.rows_among(place, result.scores.index), result.scores[column].to_numpy()
+            if centred and result.null:
+                draws = result.null[column]
+                own = own - np.concatenate([moments(draws[block])[0] for block in region_blocks(*draws.shape)])
+            scores[rows >= 0, place] = own[rows[rows >= 0]]
             if column in (stored := result.influence or {}):
                 influence[place] = Draws(stored[column], rows)
-        return cls(scores, influence)
+        return cls(scores, influence, stimulus_factor((result.settings for result in results.values()), measure))
 
     def loaded(self, block: slice) -> "Rival":
         """These of its regions, in memory."""
@@ -45,7 +50,7 @@ class Rival(NamedTuple):
         stacked = np.full((*scores.T.shape, N_STIMULUS_GROUPS), np.nan, np.float32)
         for place, own in self.influence.items():
             stacked[place] = own.read(block)
-        return Rival(scores, {}, stacked)
+        return Rival(scores, {}, self.factor, stacked)
 
     def influence_less(self, other: "Rival") -> Iterable[np.ndarray]:
         if self.stacked is not None and other.stacked is not None:
@@ -70,9 +75,9 @@ class Rivals:
 
     models: Mapping[str, Rival]
     over_stimuli: bool
-    #: The `two_factor.stimulus_factor` of their differences.
-    factor: float
     seed: int
+    #: If it is given, a model that scores below it is tested as if it scored that.
+    chance: float | None = None
 
     def described(self, pairs: Sequence[Pair]) -> dict[str, np.ndarray]:
         """The (n_pairs, n_regions) mean differences, under "", and their intervals."""
@@ -90,24 +95,30 @@ class Rivals:
     def n_participants(self, pair: Pair) -> np.ndarray:
         return np.count_nonzero(~np.isnan(self.models[pair[0]].scores - self.models[pair[1]].scores), axis=1)
 
+    def untested_profile(self) -> Profile:
+        """All models tie. The means are of the participants who have every model, wherever there are any."""
+        scores = [model.scores for model in self.models.values()]
+        lacks_one = np.isnan(sum(scores))
+        lacks_one[lacks_one.all(axis=1)] = False
+        means = np.column_stack([moments(np.where(lacks_one, np.nan, own))[0] for own in scores])
+        best = np.where(np.isnan(means).all(axis=1), -1, np.nan_to_num(means, nan=-np.inf).argmax(axis=1))
+        return Profile(means, best, ~np.isnan(means))
+
     def profile(self) -> Profile:
         """The best is known only from the data, so ties are corrected over the regions and all pairs."""
-        names, family = list(self.models), Family(self.seed, True)
-        means = np.column_stack([moments(model.scores)[0] for model in self.models.values()])
-        best = np.where(np.isnan(means).all(axis=1), -1, np.nan_to_num(means, nan=-np.inf).argmax(axis=1))
-        against_best: list[tuple[np.ndarray, int, Tested]] = []
-        for start in range(0, len(means), self._block_size):
+        names, family, profile = list(self.models), Family(self.seed, True), self.untested_profile()
+        behind_best: list[tuple[np.ndarray, int, Tested]] = []
+        for start in range(0, len(profile.best), self._block_size):
             block = slice(start, start + self._block_size)
             models = {name: model.loaded(block) for name, model in self.models.items()}
             for first, second in combinations(range(len(names)), 2):
                 tested = family.add(self._contrast(models, (names[first], names[second])))
-                for leader, other in ((first, second), (second, first)):
-                    rows = np.flatnonzero(best[block] == leader)
-                    against_best.append((start + rows, other, Tested(*(values[..., rows] for values in tested))))
-        is_tied = ~np.isnan(means)
-        for rows, other, tested in against_best:
-            is_tied[rows[family.p_values(tested)["pfwe_"] <= ALPHA], other] = False
-        return Profile(means, best, is_tied)
+                for leader, other, is_ahead in ((first, second, tested.t > 0), (second, first, tested.t < 0)):
+                    rows = np.flatnonzero((profile.best[block] == leader) & is_ahead)
+                    behind_best.append((start + rows, other, Tested(*(values[..., rows] for values in tested))))
+        for rows, other, tested in behind_best:
+            profile.is_tied[rows[family.p_values(tested)["pfwe_"] <= ALPHA], other] = False
+        return profile
 
     @property
     def _block_size(self) -> int:
@@ -123,7 +134,9 @@ class Rivals:
     def _contrast(self, models: Mapping[str, Rival], pair: Pair) -> Contrast:
         first, second = models[pair[0]], models[pair[1]]
         agreement = Agreement.of(first.influence_less(second)) if self.over_stimuli else None
-        return Contrast(first.scores - second.scores, agreement, self.factor)
+        differences = first.scores - second.scores
+        tested = None if self.chance is None else beyond_chance(differences, second.scores, self.chance)
+        return Contrast(differences, agreement, max(first.factor, second.factor), tested)
 
 
 def _stacked(parts: Sequence[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:

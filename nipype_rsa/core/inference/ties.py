@@ -1,7 +1,7 @@
 """How far the features are tied to the order of trials and to the runs."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -87,9 +87,8 @@ def variance_inflation(cosines: Callable[[np.ndarray, np.ndarray], np.ndarray], 
     return round(1 + 2 * float(total), 2)
 
 
-def inflation_setting(inflations: Iterable[float]) -> dict[str, float]:
-    """Of the models of one analysis, the largest counts."""
-    return {"variance_inflation": most} if (most := max(inflations, default=1)) > 1 else {}
+def inflation_setting(inflation: float) -> dict[str, Any]:
+    return {"variance_inflation": inflation} if inflation > 1 else {}
 
 
 def cosines_of_distances(distances: np.ndarray) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:

@@ -89,3 +89,9 @@ def over_both(scores: np.ndarray, agreement: Agreement, factor: float | np.ndarr
     group_freedom = np.where(n_groups > 1, n_groups - 1, freedom)
     covariance = agreement.products / (freedom * (freedom + 1)) * n_groups / group_freedom
     return Variance(variance + factor * np.maximum(covariance, 0), np.minimum(freedom, group_freedom))
+
+
+def of_interaction(scores: np.ndarray, agreement: Agreement) -> np.ndarray:
+    """The variance of the group mean that comes from each participant's own response to each group of stimuli."""
+    n, n_groups = np.maximum(np.count_nonzero(~np.isnan(scores), axis=1), 2), np.maximum(agreement.n_groups, 2)
+    return (agreement.squared_lengths - agreement.products / (n - 1)) / n**2 * n_groups / (n_groups - 1)

@@ -11,6 +11,8 @@ from nipype_rsa.core.numeric.compiled import kernel
 
 #: A variable is constant when its sd is at most this share of its own magnitude.
 CONSTANT = 1e-12
+# As a share of the sd.
+_TRACE = 0.05
 
 
 class Scaling(NamedTuple):
@@ -94,3 +96,16 @@ def _apply(values: np.ndarray, trials: np.ndarray, mean: np.ndarray, inverse: np
         for i in range(len(trials)):
             row[i] = (source[trials[i]] - centre) * factor
     return scores
+
+
+def has_spikes(features: np.ndarray, n_held_out: int) -> bool:
+    """Whether a column of (n_rows, n_features) could have all but a trace of its spread in this many held-out rows.
+
+    Z-scoring by the other rows would then blow those up.
+    """
+    for block in np.array_split(features, 1 + features.size // 2**20, axis=1):
+        squares = np.sort((block - np.median(block, axis=0)) ** 2, axis=0).cumsum(axis=0)
+        remaining = squares[len(squares) - 1 - n_held_out :]
+        if ((remaining > 0) & (remaining < _TRACE**2 * squares[-1])).any():
+            return True
+    return False

@@ -36,7 +36,7 @@ def headline_measures(one: Described, without: Container[str] = ()) -> list[str]
     if "models" in one.settings:
         return one.measures[: len(one.settings["models"])]
     tested = (name for name in (*SHORT_NAMES, *one.measures) if f"p_{name}" in one.scores and name not in without)
-    return [next(tested, EFFECT_SIZE)]
+    return [next(tested, one.measures[0] if one.key.is_comparison and EFFECT_SIZE not in one.scores else EFFECT_SIZE)]
 
 
 def best_first(one: Described, measure: str) -> pd.DataFrame:

@@ -20,7 +20,7 @@ _KEEPING = ("return_predictions", "return_rdm_vectors", "max_retained_mb")
 _AUTOMATIC = ("permutation_scheme", "n_folds")
 _OF_THE_TRIALS = ("folds", "n_folds", "n_trials", "gap_volumes", "stimuli_repeat", "rdm_centered_runs", "model_pairs")
 # These follow from the features as well.
-_OF_THE_DESIGN = ("draws_id", "permutation_scheme", "n_features", "variance_inflation")
+_OF_THE_DESIGN = ("draws_id", "permutation_scheme", "n_features", "variance_inflation", "models_follow_order")
 # What may differ between two feature sets that are compared.
 _OF_THE_SET = ("features", "similarity", "similarity_k", "feature_standardize", "control", "joint")
 # Settings that format 1 lacks, as they were in effect.
@@ -201,7 +201,7 @@ def _check_same_maps(first: Described, other: Described) -> None:
 
 def _is_always_mapped(column: str) -> bool:
     """Reliability is measured only for those whose stimuli repeat, and a saved searchlight keeps no diagnostics."""
-    return column in (*METRICS, *GAINS) or column.startswith(("p_", "pfwe_"))
+    return column in (*METRICS, *GAINS) or column.startswith(("p_", "pfwe_", "baseline_"))
 
 
 def _check_same_files(members: Sequence[Described]) -> None:

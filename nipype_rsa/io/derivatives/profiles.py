@@ -68,7 +68,10 @@ class ModelProfile:
         columns = {"best": self.best + 1} | {f"tied_{name}": self.is_tied[:, k] for k, name in enumerate(self.models)}
         return pd.DataFrame(columns, self.regions.index, dtype=np.float64)[self.best >= 0]
 
-    def verdict(self, noun: str) -> str:
+    def verdict(self, noun: str, holds_for: str | None) -> str:
+        return f"{self._finding(noun)} The p-values hold for {holds_for}." if holds_for else "There was no test."
+
+    def _finding(self, noun: str) -> str:
         has_scores = np.isfinite(self.means) if np.isfinite(self.means).any() else np.ones_like(self.is_tied)
         is_decided, how = (has_scores & ~self.is_tied).any(axis=1), self.measure.replace("_", " ")
         of_all = f"of {count(int((self.best >= 0).sum()), noun)} ({how}, family-wise p ≤ 0.05)"

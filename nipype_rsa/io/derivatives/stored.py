@@ -178,8 +178,8 @@ class Stored:
         return table.set_index("index").rename_axis("region")
 
     def narrowed_to(self, columns: Container[str]) -> "Stored":
-        """Without its draws, and without the maps of other columns."""
-        unread = {self.null, *(path for column, path in self.maps.items() if column not in columns)}
+        """Without the maps of other columns."""
+        unread = {path for column, path in self.maps.items() if column not in columns}
         return Stored([path for path in self.files if path not in unread])
 
     def read_table(self, ending: str) -> pd.DataFrame | None:
