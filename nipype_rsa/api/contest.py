@@ -13,7 +13,7 @@ from nipype_rsa.api.result import AnalysisResult
 from nipype_rsa.core.errors import InputError, first_few
 from nipype_rsa.core.inference.group_level import GENERAL, NO_INFLUENCE, THESE_STIMULI, too_few_note
 from nipype_rsa.core.inference.rivals import Profile, Rival, Rivals
-from nipype_rsa.core.options.metrics import COMPARED_METRICS, EFFECT_SIZE, GAINS, MAIN_GAIN, METRICS
+from nipype_rsa.core.options.metrics import COMPARED_METRICS, EFFECT_SIZE, GAINS, MAIN_GAIN, METRICS, chance
 from nipype_rsa.core.options.pairs import Pair
 from nipype_rsa.core.options.steps import GroupOptions, score_columns
 from nipype_rsa.core.results import Result
@@ -210,7 +210,7 @@ class Contest:
 
     def _chance(self, measure: str) -> float | None:
         """A negative correlation with a model RDM is a finding, but a prediction below chance is none."""
-        return None if self._is_classical else (measure in METRICS and METRICS[measure].chance) or 0.0
+        return None if self._is_classical else chance(measure, METRICS) or 0.0
 
 
 def _has_uneven_pairs(settings: Mapping[str, Any]) -> bool:

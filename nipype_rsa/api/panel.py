@@ -51,10 +51,8 @@ class Panel:
         self.inflation: dict[FeatureSet, float] = {}
         self._notes: dict[FeatureSet, list[str]] = {}
         self._choose_folds(list(dict.fromkeys([*members, *joint, *controls])))
-        self._controls, self._widths = (
-            controls,
-            {one: self._as_dealt(one).features.shape[1] for one in [*controls, *joint]},
-        )
+        self._controls = controls
+        self._widths = {one: self._as_dealt(one).features.shape[1] for one in [*controls, *joint]}
         self._repeats: tuple[Any, dict[str, np.ndarray]] | None = None
         self.gains: Gains | None = None
         if controls or joint:

@@ -36,7 +36,8 @@ def headline_measures(one: Described, without: Container[str] = ()) -> list[str]
     if "models" in one.settings:
         return one.measures[: len(one.settings["models"])]
     tested = (name for name in (*SHORT_NAMES, *one.measures) if f"p_{name}" in one.scores and name not in without)
-    return [next(tested, one.measures[0] if one.key.is_comparison and EFFECT_SIZE not in one.scores else EFFECT_SIZE)]
+    # A comparison of classical models has one measure, which is named after its method.
+    return [next(tested, EFFECT_SIZE if EFFECT_SIZE in one.scores else one.measures[0])]
 
 
 def best_first(one: Described, measure: str) -> pd.DataFrame:
@@ -71,12 +72,9 @@ def verdict(one: Described, measure: str) -> str:
         return f"The best score ({name}) {peak} There was no test."
     found = scores[scores[f"pfwe_{measure}"] <= ALPHA]
     is_comparison, n_participants = one.key.is_comparison, len(one.metadata.get("Participants", ()))
-    is_by_t = (
-        (is_comparison or measure in GAINS)
-        and not one.settings.get("tfce")
-        and one.metadata.get("HoldsFor") != THESE_STIMULI
-    )
-    if n_participants and least_p(n_participants, two_sided=is_comparison) > ALPHA and not is_by_t:
+    is_by_t = (is_comparison or measure in GAINS) and one.metadata.get("HoldsFor") != THESE_STIMULI
+    needs_flips = not is_by_t or one.settings.get("tfce")
+    if n_participants and least_p(n_participants, two_sided=is_comparison) > ALPHA and needs_flips:
         claim = f"{n_participants} participants are too few for any result to be significant"
     elif is_comparison:
         claim = _winners(one, found, measure)
