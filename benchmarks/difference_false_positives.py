@@ -37,6 +37,9 @@ class Design:
     first_only: bool = False
     #: "trials", "film", "searchlight" or "classical".
     kind: str = "trials"
+    #: Of classical RSA.
+    rsa_method: str = "spearman"
+    n_permutations: int = 0
     n_stimuli: int = 80
     n_runs: int = 4
     n_showings: int = 1
@@ -56,6 +59,7 @@ class Design:
 
 FILM = {"kind": "film", "n_stimuli": 900, "n_runs": 1, "autocorrelation": 0.7, "share": 0.3}
 TIED = {"n_runs": 1, "autocorrelation": 0.7, "first_only": True, "n_participants": 20, "share": 0.3}
+CLASSICAL_DRAWS = {"kind": "classical", "n_permutations": 99}
 DESIGNS = {
     "Two unrelated sets": Design("unrelated"),
     "Unrelated; one run, one set autocorrelated": Design("unrelated", **TIED),
@@ -74,6 +78,8 @@ DESIGNS = {
     "Equally good; searchlights with TFCE": Design("equal", kind="searchlight", n_participants=8, share=0.3),
     "Equally good models of standard RSA": Design("equal", kind="classical", n_stimuli=24, n_showings=4),
     "Equally good models; one order, autocorrelated": Design("equal", kind="classical", autocorrelation=0.6, share=0.3),
+    "Unrelated models, with draws; one run, one autocorrelated": Design("unrelated", **CLASSICAL_DRAWS, **TIED),
+    "Unrelated models, with draws; cosines": Design("unrelated", rsa_method="cosine", share=0.3, **CLASSICAL_DRAWS),
     "A narrow control": Design("control"),
     "A control of 200 features": Design("control", width=200),
     "One of a control's 12 features drives": Design("control", width=12, n_driving=1, share=0.3),
@@ -153,6 +159,7 @@ def analysed(design, batch):
     options = {"atlas": 1 + np.arange(responses.shape[1]) // design.region_size, "progress": False}
     if design.kind == "classical":
         inputs = scanned(rng, design, responses)
+        options |= {"rsa_method": design.rsa_method, "n_permutations": design.n_permutations, "random_seed": batch}
         return {"": nr.analyze_rdms(*inputs, features=features, feature_distance="euclidean", **options)}
     options |= {"control": None if control is None else table(control), "alignment_draws": 0, "random_seed": batch}
     if design.kind == "film":
@@ -173,8 +180,10 @@ def one_participant(result, design, study, number):
     rows = (study * design.n_participants + number) * n + np.arange(n)
     scores = result.scores.iloc[rows].set_axis(result.scores.index[:n])
     scores = scores.assign(name=result.scores["name"]) if "name" in scores else scores
-    influence = {name: values[rows] for name, values in result.influence.items()}
-    return replace(result, scores=scores, influence=influence, subject=str(number))
+    influence, null = (
+        {name: own[rows] for name, own in (part or {}).items()} for part in (result.influence, result.null)
+    )
+    return replace(result, scores=scores, influence=influence, null=null, subject=str(number))
 
 
 def tables(design, participants):
@@ -211,7 +220,7 @@ def simulate(design, n_studies):
 def rates(design, null, real):
     """By measure: the null studies with any finding in each of the three tables, and the real effects found."""
     found = {}
-    for name in ["spearman"] if design.kind == "classical" else METRICS:
+    for name in [design.rsa_method] if design.kind == "classical" else METRICS:
         column = f"gain_{name}" if design.null == "control" else name
         assert all(table[f"p_{column}"].notna().all() for study in null for table in study)
         group, flips, alone = np.mean([[(own[f"pfwe_{column}"] <= 0.05).any() for own in one] for one in null], axis=0)

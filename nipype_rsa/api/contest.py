@@ -183,7 +183,8 @@ class Contest:
             return "cosines count the mean distance"
         if "control" in self._first.settings:
             return "distances may follow a control in a curve"
-        if any(one.settings.get("models_follow_order") for one in self._everyone):
+        # What a few participants' orders do to a model shows as variance between participants.
+        if np.mean(["models_follow_order" in one.settings for one in self._everyone]) > 0.25:
             return "neighbouring trials share noise and are alike in a model"
         return None
 

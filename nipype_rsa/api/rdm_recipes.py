@@ -1,6 +1,6 @@
 """RDMs, and standard and vector RSA, as a study runs them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -41,6 +41,10 @@ class _Read(NamedTuple):
     models: dict[str, pd.DataFrame]
     control: dict[str, pd.DataFrame]
     notes: list[str]
+
+
+# In standard deviations: one model in 2,000 is this tied to a random order.
+_FOLLOWS_ORDER = 3.3
 
 
 class _PreparedRSA(Prepared):
@@ -91,12 +95,7 @@ class RSARecipe(Recipe):
             else:
                 distances = distances_across_runs(trials, self.options)
                 analysis = StandardRSA(distances, models, method, self.test, onsets, control)
-        schedule = Schedule(conditions.codes, trials.runs.codes, onsets)
-        inflation = max(variance_inflation(cosines_of_distances(own.to_numpy()), schedule) for own in models.values())
-        settings = {"feature_distance": options.feature_distance} | inflation_setting(inflation)
-        # Otherwise pairs within a run are left out, and with them all neighbours.
-        compares_neighbours = trials.runs.n_distinct == 1 or conditions.n_distinct < len(trials)
-        settings |= {"models_follow_order": True} if inflation > 1 and compares_neighbours else {}
+        settings = {"feature_distance": options.feature_distance} | _order_settings(models.values(), trials)
         return _PreparedRSA(analysis, trials, conditions.names, settings, notes)
 
     def compare_file(self, path: Path) -> AnalysisResult:
@@ -181,3 +180,15 @@ def _single_trial_metric(options: Mapping[str, Any]) -> str:
     """The asked distance, if it needs neither repeats nor runs."""
     metric = RDMOptions.of(options).rdm_metric
     return metric if metric in PLAIN_DISTANCES else "correlation"
+
+
+def _order_settings(models: Iterable[pd.DataFrame], trials: TrialTable) -> dict[str, Any]:
+    """What comparisons must allow for, if neighbouring trials are alike in a model."""
+    schedule, inflation, clear_inflation = Schedule(trials.stimuli.codes, trials.runs.codes, trials.onsets), 1.0, 1.0
+    for cosines in (cosines_of_distances(model.to_numpy()) for model in models):
+        inflation = max(inflation, variance_inflation(cosines, schedule))
+        clear_inflation = max(clear_inflation, variance_inflation(cosines, schedule, _FOLLOWS_ORDER))
+    # Otherwise pairs within a run are left out, and with them all neighbours.
+    compares_neighbours = trials.runs.n_distinct == 1 or trials.stimuli.n_distinct < len(trials)
+    follows = {"models_follow_order": True} if clear_inflation > 1 and compares_neighbours else {}
+    return inflation_setting(inflation) | follows

@@ -321,3 +321,11 @@ def test_classical_models_are_compared_about_their_own_levels_of_chance(rng, cau
     assert cause in without.warnings[0] and "There was no test" in repr(without)
     assert (raw > 0.01).all() and np.abs(centred).mean() < raw.mean() / 2
     assert (drawn.differences.filter(like="pfwe_") > 0.05).all(axis=None)
+
+
+def test_one_participants_order_does_not_take_the_test_from_the_group(rng, sets):
+    options = {"features": sets, "feature_distance": "euclidean"}
+    orders = [np.argsort(sets["rate"]["f0"].to_numpy()), *(rng.permutation(N) for _ in range(5))]
+    group = [nr.analyze_rdms(rng.normal(size=(N, 20)), TRIALS.iloc[order].assign(run=1), **options) for order in orders]
+    assert ["models_follow_order" in one.settings for one in group] == [True] + 5 * [False]
+    assert "pfwe_spearman" in nr.compare_models(group).differences

@@ -67,7 +67,9 @@ def measure_ties(similarities: Sequence[Similarity], schedule: Schedule) -> Ties
     return Ties(max(orders, key=abs), max(runs, key=abs))
 
 
-def variance_inflation(cosines: Callable[[np.ndarray, np.ndarray], np.ndarray], schedule: Schedule) -> float:
+def variance_inflation(
+    cosines: Callable[[np.ndarray, np.ndarray], np.ndarray], schedule: Schedule, least_tie: float = TIED
+) -> float:
     """How many times more a score varies over such stimuli than over independent ones, if neighbours are alike.
 
     ``cosines`` gives those between the centred features of pairs of stimuli. A trial's part in a score is a product of
@@ -81,7 +83,7 @@ def variance_inflation(cosines: Callable[[np.ndarray, np.ndarray], np.ndarray], 
             np.sort([stimuli[:-lag], stimuli[lag:]], axis=0)[:, counts], axis=1, return_counts=True
         )
         alike = times * cosines(*pairs)
-        if alike.sum() <= (TIED * np.linalg.norm(alike) if lag == 1 else 0):
+        if alike.sum() <= (least_tie * np.linalg.norm(alike) if lag == 1 else 0):
             break
         total += (alike.sum() / len(stimuli)) ** 1.5
     return round(1 + 2 * float(total), 2)
