@@ -10,6 +10,7 @@ import nipype_rsa as nr
 from nipype_rsa.core.inference import packing
 from nipype_rsa.core.inference.p_values import summarize
 from nipype_rsa.core.results import Result
+from nipype_rsa.io.derivatives import hdf5
 from nipype_rsa.io.derivatives.parts import join_parts, save_part
 from nipype_rsa.io.derivatives.stored import Stored
 
@@ -52,14 +53,19 @@ def test_shares_join_with_each_columns_own_draws(rng, tmp_path):
     ids, settings = np.array([2, 3, 5, 8]), {"alignment_draws": 11}
     null = {"alignment": rng.random((4, 11), np.float32), RANK: rng.random((4, 6))}
     influence, paths = {RANK: rng.random((4, 20), np.float32)}, []
+
+    def save(path, *share):
+        with hdf5.created(path, "Part") as file:
+            save_part(file.create_group("0"), *share)
+
     for rows in ([3, 1], [0, 2]):
         scores = pd.DataFrame({RANK: 0.5}, pd.Index(ids[rows], name="region"))
         observed = Result(scores, settings, influence={RANK: influence[RANK][rows]})
         paths += [tmp_path / f"late{rows[0]}.h5", tmp_path / f"first{rows[0]}.h5"]
-        save_part(paths[-2], "a", ids[rows], range(2, 6), None, {RANK: null[RANK][rows, 2:]})
+        save(paths[-2], "a", ids[rows], range(2, 6), None, {RANK: null[RANK][rows, 2:]})
         first = {"alignment": null["alignment"][rows], RANK: null[RANK][rows, :2]}
-        save_part(paths[-1], "a", ids[rows], range(2), observed, first)
-    joined = join_parts(paths, "a", ids, 6, None)
+        save(paths[-1], "a", ids[rows], range(2), observed, first)
+    joined = join_parts(paths, 0, "a", ids, 6, None)
     assert list(joined.null) == list(null)
     for column, draws in null.items():
         np.testing.assert_array_equal(joined.null[column], draws, strict=True)

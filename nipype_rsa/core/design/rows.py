@@ -20,6 +20,10 @@ class Trials(NamedTuple):
     runs: Labels
     onsets: np.ndarray | None = None
 
+    def places_in_time(self) -> np.ndarray:
+        """Of each trial, run after run. Without onsets, the rows' order stands."""
+        return np.argsort(np.lexsort((self.runs.codes,) if self.onsets is None else (self.onsets, self.runs.codes)))
+
 
 @dataclass(frozen=True, eq=False)
 class Rows:

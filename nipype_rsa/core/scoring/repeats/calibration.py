@@ -44,9 +44,11 @@ class Calibration(NamedTuple):
     @classmethod
     def of(cls, layout: Layout) -> "Calibration":
         design = layout.design
-        assert design.rows.trials.stimuli
-        stimuli = in_order_seen(design.rows.trials.stimuli.codes).codes
-        trials = np.argsort(np.argsort(stimuli, kind="stable"))
+        shown, places = design.rows.trials.stimuli, design.rows.trials.places_in_time()
+        assert shown
+        # Sources are numbered by when they were shown, so that neither IDs nor the order of the rows matter.
+        stimuli = in_order_seen(shown.codes[np.argsort(places)]).codes[places]
+        trials = np.argsort(np.lexsort((places, stimuli)))
         return cls(_response(layout, stimuli), _response(layout, trials), *_same_stimulus(design))
 
     def variances(self, ab: np.ndarray, dd: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

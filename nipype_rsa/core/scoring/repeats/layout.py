@@ -70,9 +70,11 @@ class Layout:
         trials = design.rows.trials
         assert trials.stimuli
         self._stimuli = trials.stimuli
-        # An order of the trials that owes nothing to the IDs, and does not keep neighbours together.
-        self._tickets = np.random.default_rng(0).permutation(len(trials.runs.codes))
-        self._first_trials = trials.stimuli.first_rows
+        #: Of each trial: its place in time. And of each stimulus: its first trial's.
+        self._places = trials.places_in_time()
+        self._first_places = np.unique(trials.stimuli.codes[np.argsort(self._places)], return_index=True)[1]
+        # By place: an order that owes nothing to the IDs, and does not keep neighbours together.
+        self._tickets = np.random.default_rng(0).permutation(len(self._places))
 
     @classmethod
     def of(cls, design: Design, score_on: str) -> "Layout | None":
@@ -124,11 +126,11 @@ class Layout:
             return self._of_stimuli(np.arange(len(rows)), self._closeness.strata)
         closeness, panels = Closeness(Schedule(np.arange(len(rows)), rows.schedule.runs, rows.trials.onsets)), []
         for number, fold in enumerate(self.design.folds):
-            places = deal(self._tickets[fold.test])[0]
+            places = deal(self._tickets[self._places[fold.test]])[0]
             trials = fold.test[places]
             strata = self._strata(number, places, closeness.strata)
             first, second = self._stimuli.codes[trials][all_pairs(len(trials))]
-            pairs = PairSet.of(np.arange(len(trials)), np.where(first == second, -1, strata), trials)
+            pairs = PairSet.of(np.arange(len(trials)), np.where(first == second, -1, strata), self._places[trials])
             panels.append(Panel([Part(trials, fold.train, fold.train)], [pairs]))
         return panels
 
@@ -154,7 +156,7 @@ class Layout:
     @cached_property
     def _far_pairs(self) -> Stratify | None:
         stimuli = self.halves.stimuli
-        return self._closeness.strictest(stimuli[deal(self._tickets[self._first_trials[stimuli]])[0]])
+        return self._closeness.strictest(stimuli[deal(self._tickets[self._first_places[stimuli]])[0]])
 
     def _of_halves(self, stimuli: np.ndarray) -> np.ndarray:
         """The strata of the halves' pairs. Near trials hold some of each other's signal, so far pairs are better."""
@@ -170,7 +172,7 @@ class Layout:
             parts.append(Part(held_out, fold.train, every))
             if self.by_fold:
                 places = np.searchsorted(fold.test, stimuli[held_out])
-                first = self._first_trials[stimuli[held_out]]
+                first = self._first_places[stimuli[held_out]]
                 sets = [
                     PairSet.of(own, self._strata(number, places[own], self._closeness.strata), first[own])
                     for own in deal(self._tickets[first])
@@ -182,7 +184,7 @@ class Layout:
     def _in_parts(self) -> list[Panel]:
         """Where rows are trials, a stimulus is in several folds. So each part is scaled by other stimuli's trials."""
         stimuli, shown = self.halves.stimuli, self._stimuli.codes
-        every, order = np.arange(len(stimuli)), np.argsort(self._tickets[self._first_trials[stimuli]])
+        every, order = np.arange(len(stimuli)), np.argsort(self._tickets[self._first_places[stimuli]])
         if self.design.tests_trained_stimuli and not self._whitened:
             # Like the folds' sds, these have seen the stimuli. The product of two trials is unrelated to their squares.
             parts = [Part(every, np.arange(len(shown)), every)]
@@ -207,7 +209,7 @@ class Layout:
         panels = []
         for together in [[part] for part in parts] if self._whitened else [parts]:
             shown = stimuli[np.concatenate([part.columns for part in together])]
-            first = self._first_trials[shown]
+            first = self._first_places[shown]
             sets = [PairSet.of(own, by_closeness(shown[own]), first[own]) for own in deal(self._tickets[first])]
             panels.append(Panel(together, sets))
         return panels
