@@ -20,6 +20,7 @@ from nipype_rsa.core.labels import Labels, group_means
 from nipype_rsa.core.numeric.scaling import has_spikes
 from nipype_rsa.core.numeric.similarity import principal_coordinates, similarity_features
 from nipype_rsa.core.options.steps import FoldOptions, PermutationOptions, TrialModel
+from nipype_rsa.core.rdm.model_tables import mirrored
 from nipype_rsa.io.patterns.trial_tables import TrialTable
 from nipype_rsa.io.sources import Source, name_of
 from nipype_rsa.io.stimuli.features import StimulusTable, open_stimulus_table
@@ -96,9 +97,12 @@ class ControlSet(FeatureSet):
     """Features; or a square table of distances or similarities, with all its dimensions."""
 
     def _read(self, table: StimulusTable, shown: list[str]) -> tuple[pd.DataFrame, type[Design]]:
-        if table.is_square():
-            return pd.DataFrame(principal_coordinates(table.square(shown))), SimilarityDesign
-        return super()._read(table, shown)
+        if not table.is_square():
+            return super()._read(table, shown)
+        matrix = mirrored(table.square(shown).to_numpy(copy=True))
+        # A triangle of distances may lack its diagonal.
+        np.fill_diagonal(matrix, np.nan_to_num(matrix.diagonal()))
+        return pd.DataFrame(principal_coordinates(pd.DataFrame(matrix, shown, shown))), SimilarityDesign
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

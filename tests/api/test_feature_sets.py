@@ -132,7 +132,15 @@ def test_features_that_only_point_to_a_few_of_the_controls_columns_gain_nothing(
     assert result.scores[RANK].mean() > 0.6 and result.scores[GAIN].mean() < 0.005
 
 
-@pytest.mark.parametrize("as_square", [lambda own: squareform(pdist(own)), lambda own: own @ own.T])
+@pytest.mark.parametrize(
+    "as_square",
+    [
+        lambda own: squareform(pdist(own)),
+        lambda own: np.triu(squareform(pdist(own))),
+        lambda own: np.where(np.tri(N, k=-1), squareform(pdist(own)), np.nan),
+        lambda own: own @ own.T,
+    ],
+)
 def test_a_square_control_counts_as_the_features_that_it_is_of(rng, sets, as_square):
     patterns, values = patterns_of(rng, sets), sets["rate"].to_numpy()
     square = pd.DataFrame(as_square(values), sets["rate"].index, list(sets["rate"].index))

@@ -43,7 +43,7 @@ def aligned_model(name: str, table: Any, conditions: np.ndarray, role: str = "mo
         values = table.to_numpy(dtype=np.float64, na_value=np.nan)
     except (TypeError, ValueError) as error:
         raise InputError(f"{what} must hold numbers, with NaN for a missing pair: {error}") from None
-    matrix = symmetric_matrix(pd.DataFrame(_mirrored(values), table.index, table.columns), what)
+    matrix = symmetric_matrix(pd.DataFrame(mirrored(values), table.index, table.columns), what)
     diagonal = matrix.diagonal().copy()
     np.fill_diagonal(matrix, np.nan)
     if np.isinf(matrix).any():
@@ -75,7 +75,7 @@ def with_every_label(table: pd.DataFrame) -> pd.DataFrame:
     return as_text.reindex(index=labels, columns=labels, fill_value=np.nan if pd.isna(other_half).any() else 0)
 
 
-def _mirrored(matrix: np.ndarray) -> np.ndarray:
+def mirrored(matrix: np.ndarray) -> np.ndarray:
     """Fill in the other half of a triangular matrix, whatever order its conditions are now in. Others stay as they are.
 
     That half is all NaN or all 0. The other of those two values is then a true entry: a distance of 0, or none.
