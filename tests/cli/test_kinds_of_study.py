@@ -149,10 +149,19 @@ def test_a_surface_searchlight_finds_a_patch_and_does_not_jump_a_sulcus(app, stu
         return values
 
     write_surface_runs(study, series)
-    choices = "--features", study / SEMANTIC, *ONE, "--space", "fsaverage5", "--searchlight", "8"
+    features = "--features", study / SEMANTIC, study / "code/features/visual.tsv"
+    choices = *features, *ONE, "--space", "fsaverage5", "--searchlight", "8"
     assert "--mesh" in app(study, tmp_path / "out", *choices, status=1)
     app(study, tmp_path / "out", *choices, "--mesh", tmp_path / "hemi-L_pial.surf.gii")
-    ranks = nib.load(the(tmp_path, "out/sub-01/func/*hemi-L*meas-patternrankpercentile*.gii")).agg_data()
+    ranks, best, p = (
+        nib.load(the(tmp_path, f"out/sub-01/func/*hemi-L*{name}*.gii")).agg_data()
+        for name in (
+            "model-semantic_meas-patternrankpercentile",
+            "meas-best",
+            "Minusvisual_meas-patternrankpercentile_stat-p_",
+        )
+    )
+    assert best[centre] == 1 and p[centre] < 0.01 < p[opposite]
     assert ranks[centre] > 0.8 and abs(ranks[opposite] - 0.5) < 0.12
     assert np.linalg.norm(unfolded[np.nanargmax(ranks)] - unfolded[centre]) < 15
     assert np.isnan(ranks[~in_use[:N]]).all()
