@@ -13,7 +13,7 @@ from nipype_rsa.api.contest import Contest
 from nipype_rsa.api.members import Member, member_of
 from nipype_rsa.api.result import AnalysisResult, save_files
 from nipype_rsa.core.errors import InputError, count, first_few, warn_of
-from nipype_rsa.core.options.pairs import FEW_MODELS, Pair, checked_pairs, default_pairs
+from nipype_rsa.core.options.pairs import Pair, checked_pairs, default_pairs, pairs_with_results
 from nipype_rsa.core.options.steps import GroupOptions
 from nipype_rsa.core.results import Result
 from nipype_rsa.io.derivatives.outputs import Outputs
@@ -50,11 +50,11 @@ class Comparison:
 
     @classmethod
     def of(cls, contest: Contest, compare: Any = ()) -> "Comparison":
-        asked, places = checked_pairs(compare, contest.names), contest.line_up.places
-        has_pairs = bool(asked) or len(contest.names) <= FEW_MODELS
-        tested = asked or (default_pairs(contest.names) if has_pairs or places.are_listed else [])
+        with_results = pairs_with_results(contest.names, checked_pairs(compare, contest.names))
+        places = contest.line_up.places
+        tested = with_results or (default_pairs(contest.names) if places.are_listed else [])
         columns, regions = contest.differences(tested) if tested else {}, contest.line_up.cohort.regions
-        pairs = contest.results(tested, columns) if has_pairs else {}
+        pairs = contest.results(tested, columns) if with_results else {}
         table = _long_table(tested, regions, columns).assign(holds_for=contest.holds_for) if places.are_listed else None
         profile = ModelProfile.of(contest.profile(), contest.names, regions, contest.lead)
         metadata = contest.metadata("profile") | {"Settings": contest.settings(len(tested))}

@@ -56,7 +56,7 @@ class FeatureSet:
         with blame(self.source):
             features, kind = self._read(open_stimulus_table(self.source, self.stimulus_column), own.names.tolist())
             design = kind(_by_row(features, own, splitter), splitter)
-        is_scaled = options.get("feature_standardize", design.default_standardize) == "scale"
+        is_scaled = design.is_z_scored(options.get("feature_standardize"))
         return design.scaled_once() if is_scaled and has_spikes(features.to_numpy(), len(features) // 4) else design
 
     def settings(self, splitter: Splitter, options: Mapping[str, Any]) -> dict[str, Any]:

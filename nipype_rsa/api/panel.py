@@ -52,12 +52,13 @@ class Panel:
         self._notes: dict[FeatureSet, list[str]] = {}
         self._choose_folds(list(dict.fromkeys([*members, *joint, *controls])))
         self._controls = controls
-        self._widths = {one: self._as_dealt(one).features.shape[1] for one in [*controls, *joint]}
+        bands = {one: self.design(one) for one in [*controls, *joint]}
+        self._widths = {one: design.features.shape[1] for one, design in bands.items()}
         self._repeats: tuple[Any, dict[str, np.ndarray]] | None = None
         self.gains: Gains | None = None
         if controls or joint:
             model = FeatureModel.for_gains(FeatureModel.among(options), self.splitter.can_tune)
-            self.gains = Gains(list(map(self.design, controls)), list(map(self.design, joint)), model)
+            self.gains = Gains([bands[one] for one in controls], [bands[one] for one in joint], model)
 
     @property
     def depends_on_features(self) -> bool:
@@ -98,8 +99,7 @@ class Panel:
                     raise InputError(f"{one.source}: all features are constant, so they can predict nothing")
                 self._notes[one] = one.notes()
                 if not isinstance(one, FilmSet):
-                    scale = self._options.get("feature_standardize", design.default_standardize) == "scale"
-                    order = FeatureOrder(design, scale)
+                    order = FeatureOrder(design, design.is_z_scored(self._options.get("feature_standardize")))
                     self._notes[one] = order.warnings() + self._notes[one]
                     self.inflation[one] = order.variance_inflation()
                     if leader is None or order.strength_of_ties > leader.strength_of_ties:

@@ -64,7 +64,7 @@ def plot_profile(profile: ModelProfile, places: Places, most: int = 30) -> Figur
     rows, n_models = profile.best_first(min(most, int((profile.best >= 0).sum()))), len(profile.models)
     figure = Figure(figsize=(min(3.4 + 0.3 * n_models, 11), 1.8 + 0.24 * len(rows)))
     axes, means = figure.subplots(), profile.means[rows]
-    level = chance(profile.measure, METRICS if profile.measure in METRICS else ())
+    level = chance(profile.measure, METRICS)
     image = axes.imshow(means, "RdBu_r", CenteredNorm(level or 0.0), aspect="auto", interpolation="nearest")
     marks: dict[str, Any] = {"facecolors": "white", "edgecolors": INK, "linewidths": 0.6}
     tied_rows, tied_models = np.nonzero(profile.is_tied[rows])

@@ -9,6 +9,7 @@ from nipype_rsa.core.encoding.estimators import ESTIMATORS
 from nipype_rsa.core.inference.group_level import GENERAL, THESE_STIMULI
 from nipype_rsa.core.options.metrics import MAIN_CEILING, MAIN_GAIN
 from nipype_rsa.core.options.model import FeatureModel
+from nipype_rsa.io.derivatives.findings import controls_in_words
 from nipype_rsa.io.derivatives.stored import Stored
 
 REFERENCES = {
@@ -174,10 +175,9 @@ def _gains(one: Stored) -> Iterator[str]:
         yield "Noise ceilings, the scores that the true patterns would get, were estimated from repeated stimuli."
     if MAIN_GAIN not in one.columns:
         return
-    beyond = [*(["the other feature sets"] if "joint" in one.settings else []), *one.settings.get("control", [])]
     yield (
         f"A feature set's gain was the held-out score of banded ridge (Dupré la Tour et al., 2022) with that set, less "
-        f"that of {' and '.join(beyond)} alone, each model tuned for itself. Gains were tested one-sided."
+        f"that of {controls_in_words(one.settings)} alone, each model tuned for itself. Gains were tested one-sided."
     )
     yield _TWO_FACTOR
 

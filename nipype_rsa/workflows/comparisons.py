@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from nipype import Node, Workflow
 
-from nipype_rsa.core.options.pairs import FEW_MODELS, Pair, default_pairs
+from nipype_rsa.core.options.pairs import Pair, pairs_with_results
 from nipype_rsa.interfaces.comparison import CompareModels
 from nipype_rsa.interfaces.publish import Publish
 from nipype_rsa.io.derivatives.keys import Key
@@ -37,13 +37,8 @@ class Field(NamedTuple):
 
     def keys(self, asked: Sequence[Pair]) -> list[Key]:
         """Of all that its comparison writes."""
-        pairs = self.pairs_among(asked) or (default_pairs(self.models) if len(self.models) <= FEW_MODELS else [])
-        of_pairs = [self.first.key.of_contest("comparison", " minus ".join(pair)) for pair in pairs]
-        return [self.profile_key, *of_pairs]
-
-    @property
-    def profile_key(self) -> Key:
-        return self.first.key.of_contest("profile")
+        key, pairs = self.first.key, pairs_with_results(self.models, self.pairs_among(asked))
+        return [key.of_contest("profile"), *(key.of_contest("comparison", " minus ".join(pair)) for pair in pairs)]
 
     def files(self) -> dict[str, list[Any]]:
         """By participant."""

@@ -18,6 +18,7 @@ from nipype_rsa.core.regions.column_sets import Regions
 from nipype_rsa.interfaces import BuildRDM, CompareRDM, FitFeatureSets
 from nipype_rsa.interfaces.analysis import AnalysisInterface
 from nipype_rsa.interfaces.regions import RegionInterface, ResampleAtlas
+from nipype_rsa.io.derivatives.findings import controls_in_words
 from nipype_rsa.io.derivatives.keys import Key
 from nipype_rsa.io.derivatives.provenance import checksums_by_template
 from nipype_rsa.io.derivatives.stored import listed_after
@@ -275,8 +276,8 @@ def _summary(settings: dict[str, Any], regions: str) -> str:
     parts = [regions, settings.get("folds") or f"{settings['rdm_metric']} distances, {settings['rsa_method']}"]
     if n_features := settings.get("n_features"):
         parts.insert(0, count(n_features, "feature"))
-    if beyond := [*settings.get("control", ()), *(["the other sets"] if "joint" in settings else ())]:
-        parts.append(f"beyond {' and '.join(beyond)}")
+    if beyond := controls_in_words(settings):
+        parts.append(f"beyond {beyond}")
     if n_draws := settings.get("alignment_draws"):
         parts.append(f"{n_draws:,} alignment draws")
     if n_draws := settings.get("n_permutations"):

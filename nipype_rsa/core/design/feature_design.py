@@ -56,6 +56,10 @@ class Design:
     def n_rows(self) -> int:
         return len(self.features)
 
+    def is_z_scored(self, feature_standardize: str | None) -> bool:
+        """Whether its features are, and not only centred, under this option."""
+        return (feature_standardize or self.default_standardize) == "scale"
+
     def scaled_once(self) -> Self:
         """With the features scaled over all rows, and not in each training set."""
         design, spreads = copy(self), self.features.std(axis=0, ddof=1)

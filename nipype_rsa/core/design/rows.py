@@ -21,8 +21,8 @@ class Trials(NamedTuple):
     onsets: np.ndarray | None = None
 
     def places_in_time(self) -> np.ndarray:
-        """Of each trial, run after run. Without onsets, the rows' order stands."""
-        return np.argsort(np.lexsort((self.runs.codes,) if self.onsets is None else (self.onsets, self.runs.codes)))
+        """Of each trial, run after run."""
+        return np.argsort(Schedule(np.arange(len(self.runs.codes)), self.runs.codes, self.onsets).in_time_order)
 
 
 @dataclass(frozen=True, eq=False)

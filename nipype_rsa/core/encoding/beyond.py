@@ -12,8 +12,7 @@ import numpy as np
 from nipype_rsa.core.design.feature_design import Design
 from nipype_rsa.core.design.splitter import Fold
 from nipype_rsa.core.encoding.basis import decompose
-from nipype_rsa.core.inference.group_statistics import unit_rows
-from nipype_rsa.core.numeric.scaling import standardize
+from nipype_rsa.core.numeric.scaling import standardize, unit_rows
 from nipype_rsa.core.options.model import FeatureModel
 
 #: Ridge cannot find a few columns among many. So those that follow the features most are first tried alone.
@@ -52,7 +51,7 @@ def beyond(design: Design, others: Sequence[Design], model: FeatureModel) -> Des
 def _standardized(design: Design, model: FeatureModel) -> np.ndarray:
     """(n_features, n_rows), as the model sees them, without the constant ones."""
     z_scores, scaling = standardize(np.ascontiguousarray(design.features.T), np.arange(design.n_rows))
-    is_scaled = (model.feature_standardize or design.default_standardize) == "scale"
+    is_scaled = design.is_z_scored(model.feature_standardize)
     return (z_scores if is_scaled else z_scores * scaling.sd[:, None])[scaling.sd > 0]
 
 

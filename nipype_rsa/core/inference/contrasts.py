@@ -11,9 +11,10 @@ import numpy as np
 from scipy.special import stdtr
 
 from nipype_rsa.core.inference import two_factor
-from nipype_rsa.core.inference.group_statistics import MAX_FLIPS, describe, flipped_signs, unit_rows
+from nipype_rsa.core.inference.group_statistics import MAX_FLIPS, describe, flipped_signs
 from nipype_rsa.core.inference.p_values import Enhance, false_discovery, moments, region_blocks
 from nipype_rsa.core.inference.two_factor import Agreement, Variance
+from nipype_rsa.core.numeric.scaling import unit_rows
 from nipype_rsa.core.options.metrics import METRICS
 
 #: Of each factor, when both are flipped.

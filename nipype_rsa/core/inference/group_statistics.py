@@ -15,6 +15,7 @@ from scipy.special import stdtrit
 from nipype_rsa.core.inference.p_values import Enhance, empty_null, moments, region_blocks, summarize
 from nipype_rsa.core.inference.two_factor import Variance
 from nipype_rsa.core.numeric.compiled import kernel
+from nipype_rsa.core.numeric.scaling import unit_rows
 
 #: Signs are flipped in every way if there are no more ways than this, and else this many times.
 MAX_FLIPS = 4096
@@ -97,11 +98,6 @@ def flipped_signs(n: int, seed: int, most: int = MAX_FLIPS) -> np.ndarray:
     if 2**n <= most:
         return 1.0 - 2 * (np.arange(1, 2**n) >> np.arange(n)[:, None] & 1)
     return 1.0 - 2 * np.random.default_rng(seed).integers(0, 2, (n, most - 1))
-
-
-def unit_rows(values: np.ndarray) -> np.ndarray:
-    lengths = np.linalg.norm(values, axis=1, keepdims=True)
-    return values / np.where(lengths > 0, lengths, 1)
 
 
 def least_p(n_participants: int, two_sided: bool = False) -> float:

@@ -7,8 +7,10 @@ import numpy as np
 
 from nipype_rsa.core.design.schedule import Schedule
 from nipype_rsa.core.inference.moves import shuffle_within
+from nipype_rsa.core.inference.p_values import moments, region_blocks
 from nipype_rsa.core.inference.relabelling import log_arrangements
 from nipype_rsa.core.numeric.compiled import kernel
+from nipype_rsa.core.numeric.scaling import unit_rows
 
 #: In standard deviations over relabellings.
 TIED = 2.6
@@ -32,8 +34,7 @@ class Similarity(NamedTuple):
     @classmethod
     def of_features(cls, centred: np.ndarray) -> "Similarity":
         """The cosines between rows."""
-        lengths = np.linalg.norm(centred, axis=1, keepdims=True)
-        unit = np.ascontiguousarray(centred / np.where(lengths > 0, lengths, 1))
+        unit = np.ascontiguousarray(unit_rows(centred))
         return cls.of_matrix(unit @ unit.T) if unit.shape[1] > len(unit) else cls(unit, unit)
 
     def of_pairs(self, first: np.ndarray, second: np.ndarray) -> np.ndarray:
@@ -95,12 +96,12 @@ def inflation_setting(inflation: float) -> dict[str, Any]:
 
 def cosines_of_distances(distances: np.ndarray) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
     """Those that a square matrix of distances implies. A missing pair has 0."""
-    squares = np.ma.masked_invalid((distances - min(np.nanmin(distances), 0)) ** 2)
-    row_means = squares.mean(axis=1).filled(np.nan)
+    least, blocks = min(np.nanmin(distances), 0), region_blocks(*distances.shape)
+    row_means = np.concatenate([moments((distances[block] - least) ** 2)[0] for block in blocks])
     squared_lengths = np.fmax(row_means - np.nanmean(row_means) / 2, np.finfo(float).tiny ** 0.5)
 
     def cosines(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        products = (squared_lengths[first] + squared_lengths[second] - squares.data[first, second]) / 2
+        products = (squared_lengths[first] + squared_lengths[second] - (distances[first, second] - least) ** 2) / 2
         return np.nan_to_num(products / np.sqrt(squared_lengths[first] * squared_lengths[second])).clip(-1, 1)
 
     return cosines

@@ -109,3 +109,9 @@ def has_spikes(features: np.ndarray, n_held_out: int) -> bool:
         if ((remaining > 0) & (remaining < _TRACE**2 * squares[-1])).any():
             return True
     return False
+
+
+def unit_rows(values: np.ndarray) -> np.ndarray:
+    """A row of zeros stays one."""
+    lengths = np.linalg.norm(values, axis=1, keepdims=True)
+    return values / np.where(lengths > 0, lengths, 1)

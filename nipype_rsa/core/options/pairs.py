@@ -16,6 +16,10 @@ def default_pairs(models: Sequence[str]) -> list[Pair]:
     return list(combinations(sorted(models) if len(models) <= FEW_MODELS else models, 2))
 
 
+def pairs_with_results(models: Sequence[str], asked: Sequence[Pair]) -> list[Pair]:
+    return list(asked) or (default_pairs(models) if len(models) <= FEW_MODELS else [])
+
+
 def parsed_pairs(compare: Any) -> list[Pair]:
     """From pairs of names, or texts of the form A:B. A pair that is given twice, either way round, counts once."""
     pairs: dict[frozenset[str], Pair] = {}

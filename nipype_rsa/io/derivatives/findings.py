@@ -1,7 +1,8 @@
 """What derivatives say, in words: for the reports and for the command's summary."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -84,6 +85,11 @@ def verdict(one: Described, measure: str) -> str:
     return sentence if one.places.are_listed or is_comparison else f"{sentence} The best score {peak}"
 
 
+def controls_in_words(settings: Mapping[str, Any]) -> str:
+    """What an analysis goes beyond, or ""."""
+    return " and ".join([*(["the other sets"] if "joint" in settings else []), *settings.get("control", [])])
+
+
 def profiles(stored: Sequence[Stored]) -> list[Stored]:
     return sorted((one for one in stored if one.key.is_profile), key=lambda one: (not one.key.atlas, one.key))
 
@@ -112,10 +118,10 @@ def topics_of(stored: Sequence[Stored]) -> dict[str, str]:
 
 
 def _what_is_beaten(one: Described, measure: str) -> str:
-    beyond = one.settings.get("control", [])
+    beyond = controls_in_words(one.settings)
     if measure in GAINS:
-        return f"Adds to {' and '.join([*(['the other sets'] if 'joint' in one.settings else []), *beyond])}"
-    return f"Above chance, beyond {' and '.join(beyond)}," if beyond and "models" in one.settings else "Above chance"
+        return f"Adds to {beyond}"
+    return f"Above chance, beyond {beyond}," if beyond and "models" in one.settings else "Above chance"
 
 
 def _winners(one: Described, found: pd.DataFrame, measure: str) -> str:
