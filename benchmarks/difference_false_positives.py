@@ -86,6 +86,7 @@ DESIGNS = {
     "One of a control's 200 features drives": Design("control", width=200, n_driving=1, share=0.3),
     "Four of a control's 200 features drive": Design("control", width=200, n_driving=4, share=0.3),
     "An autocorrelated control; one run": Design("control", **TIED),
+    "A control; searchlights with TFCE": Design("control", kind="searchlight", n_participants=8, share=0.3),
     "A control; a film": Design("control", **FILM),
 }
 
